@@ -1,0 +1,70 @@
+"""What commands share when they write: JSON, warnings, colour and progress."""
+
+import argparse
+import os
+import sys
+import time
+from typing import TYPE_CHECKING
+
+from rankscope.report.terminal import Palette, printable
+
+if TYPE_CHECKING:
+    import rich.progress
+
+
+def add_json_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def print_json(document: object) -> None:
+    import json
+
+    print(json.dumps(document, allow_nan=False))
+
+
+def warn(message: str) -> None:
+    safe = "\n".join(map(printable, message.split("\n")))
+    print(f"rankscope: {safe}", file=sys.stderr)
+
+
+def palette() -> Palette:
+    """Return colours for standard output, if it is a terminal that wants them."""
+    wanted = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    return Palette(wanted and sys.stdout.isatty())
+
+
+class ProgressBar:
+    """A ``progress(done, total)`` callback that draws once a run has proved long.
+
+    Use it as a context manager. It draws only when standard error is a terminal.
+    """
+
+    PATIENCE = 0.7  # seconds
+
+    def __init__(self, title: str) -> None:
+        self._title = title
+        self._due = time.monotonic() + self.PATIENCE
+        self._bar: rich.progress.Progress | None = None
+
+    def __call__(self, done: float, total: float) -> None:
+        if time.monotonic() < self._due or not sys.stderr.isatty():
+            return
+        self._due = time.monotonic() + 0.1
+        if self._bar is None:
+            from rich.console import Console
+            from rich.progress import Progress
+
+            console = Console(stderr=True)
+            self._bar = Progress(console=console, transient=True, auto_refresh=False)
+            self._bar.add_task(self._title, total=total)
+            self._bar.start()
+        self._bar.update(
+            self._bar.task_ids[0], completed=done, total=total, refresh=True
+        )
+
+    def __enter__(self) -> "ProgressBar":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.stop()

@@ -1,0 +1,50 @@
+"""The failures that a user can mend. Each says where, why and what to do."""
+
+
+class RankscopeError(Exception):
+    """An expected failure, which the command line prints without a traceback."""
+
+    exit_status = 1
+
+    def __init__(self, cause: str, remedy: str = "", where: str = "") -> None:
+        super().__init__(cause, remedy, where)
+        self.cause = cause
+        self.remedy = remedy
+        self.where = where
+
+    def __str__(self) -> str:
+        headline = f"{self.where}: {self.cause}" if self.where else self.cause
+        return "\n  ".join([headline, *self.remedy.splitlines()])
+
+    def at(self, where: str) -> "RankscopeError":
+        """Give the error a place, such as ``file:line``, unless it has one."""
+        self.where = self.where or where
+        self.args = (self.cause, self.remedy, self.where)
+        return self
+
+
+class InputError(RankscopeError):
+    """A file or a value is malformed, unsupported or past a stated limit."""
+
+
+class UsageError(RankscopeError):
+    """The arguments of a command do not fit together."""
+
+    exit_status = 2
+
+
+class UnavailableError(RankscopeError):
+    """The machine lacks a library, a tool or a permission."""
+
+
+DEADLOCK_STATUS = 3
+
+
+def suggest(word: str, choices: list[str]) -> str:
+    """Return the remedy for a misspelt name: the nearest choice, or all of them."""
+    import difflib
+
+    nearest = difflib.get_close_matches(word, choices, n=1)
+    if nearest:
+        return f"Did you mean {nearest[0]!r}?"
+    return f"Choose from: {', '.join(choices)}."

@@ -1,0 +1,1 @@
+"""Results in, text or bytes out. Nothing here prints or measures."""

@@ -1,0 +1,2 @@
+# cython: wraparound=False
+"""Exports the enumerations of ``action.pxd``; ``action.pyi`` declares them."""
