@@ -1,0 +1,34 @@
+/* Preloaded into test jobs, so that a blocked rank sleeps between its polls. */
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <time.h>
+
+enum { EAGER_POLLS = 200 };
+
+static void nap(long microseconds)
+{
+    struct timespec pause = {0, microseconds * 1000};
+    nanosleep(&pause, NULL);
+}
+
+/* Open MPI (when told to yield) and MPICH 5. Start-up needs many polls, so naps grow. */
+int sched_yield(void)
+{
+    static long polls;
+    nap(++polls < EAGER_POLLS ? 500 : 5000);
+    return 0;
+}
+
+/* Debian's MPICH 4 never yields, but it polls UCX. */
+unsigned ucp_worker_progress(void *worker)
+{
+    static unsigned (*progress)(void *);
+    static long idle;
+    if (!progress)
+        progress = dlsym(dlopen("libucp.so.0", RTLD_LAZY | RTLD_NOLOAD), "ucp_worker_progress");
+    unsigned events = progress(worker);
+    idle = events ? 0 : idle + 1;
+    if (idle > EAGER_POLLS)
+        nap(idle < 2 * EAGER_POLLS ? 500 : 5000);
+    return events;
+}
