@@ -10,11 +10,12 @@ the backbone. Which of those a route crosses is set by ``wire``.
 from math import isqrt, prod
 
 import cython
+from cython.cimports.rankscope.platform.levels import PerLevel
 
 from rankscope.errors import InputError
 from rankscope.platform.resources import MAX_LINKS
 
-MAX_LEVELS = 24  # or dimensions; with the hosts, they fill arrays of 25
+MAX_LEVELS = 24  # or dimensions: what PerLevel has room for
 
 
 @cython.cclass
@@ -158,7 +159,7 @@ class Torus(Topology):
     """Each node owns, in each dimension, the cable to its upper neighbour."""
 
     dimensions: cython.long
-    sides = cython.declare(cython.array(cython.long, 25))
+    sides: PerLevel
 
     def __init__(self, sides: list[int]) -> None:
         _check_levels(sides)
@@ -210,13 +211,13 @@ class FatTree(Topology):
     run of hosts below it.
     """
 
-    children = cython.declare(cython.array(cython.long, 25))
-    parents = cython.declare(cython.array(cython.long, 25))
-    parallel = cython.declare(cython.array(cython.long, 25))
-    planes = cython.declare(cython.array(cython.long, 25))
-    pod_size = cython.declare(cython.array(cython.long, 25))
-    first_node = cython.declare(cython.array(cython.long, 25))
-    first_cable = cython.declare(cython.array(cython.long, 25))
+    children: PerLevel
+    parents: PerLevel
+    parallel: PerLevel
+    planes: PerLevel
+    pod_size: PerLevel
+    first_node: PerLevel
+    first_cable: PerLevel
 
     def __init__(
         self, children: list[int], parents: list[int], parallel: list[int]
