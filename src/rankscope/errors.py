@@ -1,5 +1,11 @@
 """The failures that a user can mend. Each says where, why and what to do."""
 
+TYPE_CHECKING = False  # importing typing would double the time of --help
+if TYPE_CHECKING:
+    from rankscope.waitfor import Verdict
+
+DEADLOCK_STATUS = 3
+
 
 class RankscopeError(Exception):
     """An expected failure, which the command line prints without a traceback."""
@@ -37,7 +43,11 @@ class UnavailableError(RankscopeError):
     """The machine lacks a library, a tool or a permission."""
 
 
-DEADLOCK_STATUS = 3
+class DeadlockError(RankscopeError):
+    """A replay is stuck. ``verdict`` says who waits for whom."""
+
+    exit_status = DEADLOCK_STATUS
+    verdict: "Verdict"
 
 
 def suggest(word: str, choices: list[str]) -> str:

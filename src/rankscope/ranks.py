@@ -62,9 +62,16 @@ class RankSet:
         """The lowest rank, or -1 in the empty set."""
         return (self.bits & -self.bits).bit_length() - 1
 
+    def brief(self, width: int = 60) -> str:
+        """Return the set as text, cut short if it is wider than ``width``."""
+        text = str(self)
+        if len(text) <= width:
+            return text
+        return f"{text[: width - 20].rpartition(',')[0]},... ({len(self):,} in all)"
+
     def phrase(self) -> str:
-        """Return ``rank 3`` or ``ranks 0-1,4``."""
-        return f"rank {self}" if len(self) == 1 else f"ranks {self}"
+        """Return ``rank 3`` or ``ranks 0-1,4``, for a sentence."""
+        return f"rank {self}" if len(self) == 1 else f"ranks {self.brief()}"
 
     def __str__(self) -> str:
         return ",".join(

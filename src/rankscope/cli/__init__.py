@@ -9,7 +9,7 @@ import os
 import sys
 
 from rankscope import __version__
-from rankscope.errors import RankscopeError, UsageError, suggest
+from rankscope.errors import DeadlockError, RankscopeError, UsageError, suggest
 
 COMMANDS = {
     "Why is my job stuck?": {
@@ -89,9 +89,15 @@ def _complain(message: str) -> None:
 
 def main(argv: list[str] | None = None) -> int:
     """Run one command and return its exit status."""
+    argv = sys.argv[1:] if argv is None else argv
     try:
-        status = _dispatch(sys.argv[1:] if argv is None else argv)
+        status = _dispatch(argv)
         sys.stdout.flush()
+    except DeadlockError as error:
+        from rankscope.cli._console import report_deadlock
+
+        report_deadlock(error, as_json="--json" in argv)
+        return error.exit_status
     except RankscopeError as error:
         _complain(str(error))
         return error.exit_status

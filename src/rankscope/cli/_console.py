@@ -6,6 +6,7 @@ import sys
 import time
 from typing import TYPE_CHECKING
 
+from rankscope.errors import DeadlockError
 from rankscope.report.terminal import Palette, printable
 
 if TYPE_CHECKING:
@@ -25,6 +26,14 @@ def print_json(document: object) -> None:
 def warn(message: str) -> None:
     safe = "\n".join(map(printable, message.split("\n")))
     print(f"rankscope: {safe}", file=sys.stderr)
+
+
+def report_deadlock(error: DeadlockError, as_json: bool) -> None:
+    from rankscope.report.verdict import verdict_json, verdict_text
+
+    warn(f"the replay is stuck. {verdict_text(error.verdict)}")
+    if as_json:
+        print_json(verdict_json(error.verdict))
 
 
 def palette() -> Palette:

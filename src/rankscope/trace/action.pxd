@@ -10,8 +10,8 @@ cpdef enum:  # kinds
     IRECV
     PROBE  # blocks until a matching send is posted
     POLL  # the same by spinning, with a growing delay
-    WAIT  # ends the oldest request in one slot
-    WAITALL  # ends every open request
+    WAIT  # ends the oldest request in one slot; see slots.py for peer
+    WAITALL  # ends every request in one slot, or with NO_SLOT every open request
     TEST  # SimGrid's test, with a growing delay
     COLLECTIVE  # peer indexes Trace.collectives; amount is the reduction's flops
     ICOLLECTIVE
@@ -28,6 +28,7 @@ cpdef enum:  # special values
     ANY = -1  # a wildcard source or tag
     NOBODY = -2  # MPI_PROC_NULL
     NO_SLOT = -1  # a request that only WAITALL or the end of the program ends
+    EXCHANGE_SLOT = -2  # holds the two halves of a text trace's sendRecv
     UNTYPED = 6  # SimGrid's code for MPI_BYTE, which matches every datatype
 
 

@@ -19,4 +19,5 @@ KEEP: int
 ANY: int
 NOBODY: int
 NO_SLOT: int
+EXCHANGE_SLOT: int
 UNTYPED: int

@@ -6,6 +6,8 @@ from typing import NamedTuple
 from rankscope.trace.collective import Collective
 from rankscope.trace.program import Program
 
+MAX_TRACE_RANKS = 1 << 20
+
 
 class Site(NamedTuple):
     """Where an action comes from: a line of a text trace, or a call in a program."""
@@ -42,6 +44,10 @@ class Trace(NamedTuple):
     """Whether computation is in seconds on the recorded machine, and not in flops."""
     measured_time: float | None = None
     """How long the recorded run took, from the end of MPI_Init to MPI_Finalize."""
+    is_cut: bool = False
+    """Whether some programs stop early. Its replay ends where the ranks get stuck."""
+    line_count: int | None = None
+    """In a text trace, where one line can make several actions."""
 
     @property
     def size(self) -> int:
@@ -49,4 +55,4 @@ class Trace(NamedTuple):
 
     @property
     def action_count(self) -> int:
-        return sum(map(len, self.programs))
+        return self.line_count or sum(map(len, self.programs))

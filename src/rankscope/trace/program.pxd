@@ -12,3 +12,6 @@ cdef class Program:
 
     cdef Action* push(self, int kind, int site) except NULL
     cdef void reserve(self, Py_ssize_t capacity) except *
+
+
+cdef object row_of(Action* action)

@@ -82,15 +82,18 @@ class Program:
     def __getitem__(self, index: cython.Py_ssize_t) -> Row:
         if not 0 <= index < self.length:
             raise IndexError(index)
-        action = self.actions + index
-        return Row(
-            action.kind,
-            action.amount,
-            action.peer,
-            action.tag,
-            action.slot,
-            action.communicator,
-            action.site,
-            action.mode,
-            action.datatype,
-        )
+        return row_of(self.actions + index)
+
+
+def row_of(action: cython.pointer[Action]) -> Row:
+    return Row(
+        action.kind,
+        action.amount,
+        action.peer,
+        action.tag,
+        action.slot,
+        action.communicator,
+        action.site,
+        action.mode,
+        action.datatype,
+    )

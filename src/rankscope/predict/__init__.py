@@ -1,0 +1,1 @@
+"""Questions put to the replay engine: how long, why, and what to change."""

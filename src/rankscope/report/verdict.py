@@ -1,0 +1,116 @@
+"""Say who waits for whom, in a few lines or as JSON."""
+
+from collections.abc import Iterable
+
+from rankscope.ranks import RankSet
+from rankscope.report.terminal import PLAIN, Palette, printable
+from rankscope.waitfor import ANY, WORLD, Operation, Verdict, Wait
+
+SHOWN = 6  # of each kind of line, and of operations on a line
+
+
+def _arguments(operation: Operation) -> str:
+    def value(number: int | None) -> str:
+        return "unknown" if number is None else "any" if number == ANY else str(number)
+
+    words = []
+    if operation.role != "collective":
+        side = "destination" if operation.role == "send" else "source"
+        words += [f"{side} {value(operation.peer)}", f"tag {value(operation.tag)}"]
+    elif operation.root is not None:
+        words.append(f"root {operation.root}")
+    if operation.communicator is not None and operation.communicator.name != WORLD:
+        words.append(f"on {operation.communicator.name}")
+    return f" ({', '.join(words)})" if words else ""
+
+
+def describe_wait(wait: Wait) -> str:
+    """Return ``MPI_Recv (source 1, tag 7) at solver.c:24``."""
+    calls = list(
+        dict.fromkeys(each.call + _arguments(each) for each in wait.operations)
+    )
+    if len(calls) > SHOWN:
+        calls[SHOWN:] = [f"{len(calls) - SHOWN} more"]
+    place = "" if wait.file is None else f" at {wait.file}:{wait.line}"
+    if not calls or (len(calls) == 1 and wait.operations[0].call == wait.call):
+        return f"{calls[0] if calls else wait.call}{place}"
+    return f"{wait.call}{place}, for {', '.join(calls)}"
+
+
+def _grouped(described: Iterable[tuple[int, str]]) -> list[tuple[RankSet, str]]:
+    """Return the first few groups of ranks with equal text, and then all the rest."""
+    groups: dict[str, list[int]] = {}
+    for rank, text in sorted(described):
+        is_shown = text in groups or len(groups) < SHOWN
+        groups.setdefault(text if is_shown else "other calls", []).append(rank)
+    return [(RankSet(ranks), text) for text, ranks in groups.items()]
+
+
+def _subject(ranks: RankSet, singular: str, plural: str) -> str:
+    return f"{ranks.phrase()} {singular if len(ranks) == 1 else plural}"
+
+
+def _headline(verdict: Verdict) -> str:
+    ranks = verdict.at_fault
+    match verdict.cause:
+        case "cycle" if len(ranks) == 1:
+            return f"Deadlock: rank {ranks} waits for a message that nobody can send."
+        case "cycle":
+            return f"Deadlock: {_subject(ranks, '', 'wait')} for each other."
+        case "mismatch":
+            odd = _subject(ranks, "is not", "are not")
+            return (
+                f"Deadlock: mismatched collectives; {odd} in the same call as the rest."
+            )
+        case "gone":
+            ended = _subject(ranks, "has", "have")
+            return f"Deadlock: {ended} ended, while others still wait."
+        case "outside":
+            return f"Waiting: {_subject(ranks, 'is', 'are')} outside MPI."
+    if verdict.kind == "deadlock":
+        return "Deadlock: no rank can go on."
+    if verdict.kind == "progressing":
+        return "Progressing: no rank is stuck."
+    return "Unknown: what some ranks wait for could not be established."
+
+
+def verdict_text(verdict: Verdict, paint: Palette = PLAIN) -> str:
+    lines = [paint(_headline(verdict), "red" if verdict.kind == "deadlock" else "bold")]
+    at_fault = set(verdict.at_fault)
+    first = [wait for wait in verdict.waits if wait.rank in at_fault]
+    rest = [wait for wait in verdict.waits if wait.rank not in at_fault]
+    for waits, adverb in (first, ""), (rest, "only " if first else ""):
+        for ranks, text in _grouped((wait.rank, describe_wait(wait)) for wait in waits):
+            subject = _subject(ranks, f"{adverb}waits", f"{adverb}wait")
+            lines.append(printable(f"  {subject} in {text}"))
+    return "\n".join(lines)
+
+
+def verdict_json(verdict: Verdict) -> dict[str, object]:
+    """Return the verdict with one entry in ``waits`` per distinct operation."""
+    fields = (
+        "call",
+        "operation",
+        "peer",
+        "tag",
+        "root",
+        "communicator",
+        "file",
+        "line",
+    )
+    groups: dict[tuple[object, ...], list[int]] = {}
+    for wait in verdict.waits:
+        for each in wait.operations or [Operation("collective", wait.call)]:
+            peer = None if each.role == "collective" else each.peer
+            name = each.communicator and each.communicator.name
+            key = wait.call, each.call, peer, each.tag, each.root, name
+            groups.setdefault((*key, wait.file, wait.line), []).append(wait.rank)
+    return {
+        "verdict": verdict.kind,
+        "cause": verdict.cause,
+        "at_fault": str(verdict.at_fault),
+        "waits": [
+            {"ranks": str(RankSet(ranks)), **dict(zip(fields, key, strict=True))}
+            for key, ranks in groups.items()
+        ],
+    }

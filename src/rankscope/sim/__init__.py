@@ -1,0 +1,1 @@
+"""The replay engine: the event loop, message matching and bandwidth sharing."""

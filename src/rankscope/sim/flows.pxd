@@ -1,0 +1,77 @@
+# The graph that sharing.py keeps in balance. Its docstring explains the terms.
+
+from rankscope.sim.heap cimport Heap, Node
+
+
+cdef struct Group
+cdef struct Share
+cdef struct Link
+cdef struct Hop
+cdef struct Bundle
+
+
+cdef struct Flow:
+    double finish  # the progress of its bundle at which it ends
+    Py_ssize_t token
+    Flow* next  # in its bundle, by finish
+
+
+cdef struct Group:  # the bundles that have the same bottleneck: a link, or a cap
+    Node node  # in the calendar, by the date of its next finish
+    double level  # infinite for a link that holds nobody back
+    double clock  # the integral of the level over time, up to `since`
+    double since
+    Heap members  # bundles, by the clock reading of their next finish
+    double lowest_cap  # no member's cap is below this
+    Share* watched
+    Share* dormant
+    double ceiling  # no dormant share has reserved less than this level
+    Group* next_touched
+    bint is_touched
+
+
+cdef struct Share:  # what some members of one group take of one link
+    Group* group
+    Link* link
+    double weight
+    double level  # the group's, or a higher one that a dormant share has reserved
+    Hop* hops
+    Share* next_on_link
+    Share** from_link  # the pointer that points here, for removal
+    Share* next_in_group
+    Share** from_group
+    bint is_dormant
+
+
+cdef struct Link:
+    Node node  # among the unsettled links
+    double capacity
+    double load  # of the other groups' shares
+    Share* shares  # of the other groups
+    Share own
+    Group group
+
+
+cdef struct Hop:  # a bundle on a link
+    Link* link
+    double weight  # the link's load per flow and unit of level
+    Bundle* bundle
+    Share* share
+    Hop* next  # in its share
+    Hop** from_share
+
+
+cdef struct Bundle:  # the flows on one path, which all have the same rate
+    Node node  # among the members of its group
+    Group* group  # null while it has no flow
+    Group* cap
+    double penalty
+    double progress  # how far the clocks had run for it when it entered its group
+    double entry_clock  # the group's clock at that moment
+    Flow* first
+    Flow* last
+    Py_ssize_t flow_count
+    Py_ssize_t hop_count
+    Hop* hops
+    Bundle* next_moving
+    bint is_moving

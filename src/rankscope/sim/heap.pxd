@@ -1,0 +1,19 @@
+cdef struct Node:
+    Py_ssize_t place  # one more than its index in the heap, so that 0 means absent
+    long order  # among equal keys, the lowest comes first
+
+
+cdef struct Entry:
+    double key
+    Node* node
+
+
+cdef struct Heap:
+    Entry* entries
+    Py_ssize_t size
+    Py_ssize_t capacity
+
+
+cdef void put(Heap* heap, Node* node, double key) except *
+cdef void discard(Heap* heap, Node* node) noexcept
+cdef double lowest_key(Heap* heap) noexcept

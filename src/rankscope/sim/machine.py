@@ -1,0 +1,148 @@
+# cython: cdivision=True, infer_types=True
+"""The platform as the engine sees it: only the hosts, links and routes in use."""
+
+from array import array
+
+import cython
+from cython.cimports.libc.math import INFINITY
+
+from rankscope.errors import InputError
+from rankscope.platform.model import NoRouteError, Platform
+from rankscope.sim.settings import Settings, Table, parse_overheads
+from rankscope.sim.sharing import Path, Sharing
+
+# What a flow's acknowledgements take of the way back.
+CROSS_TRAFFIC = cython.declare(cython.double, 0.05)
+
+
+class Piecewise:
+    """A function of a message's size. Sizes up to the first bound use the first row."""
+
+    def __init__(self, table: Table) -> None:
+        self.storage = array("d", [number for row in table for number in row])
+        address: cython.size_t = self.storage.buffer_info()[0]
+        self.rows = cython.cast(cython.pointer[cython.double], address)
+        self.count = len(self.storage) // 3
+
+    def at(self, size: cython.double) -> cython.double:
+        if not self.count:
+            return 0
+        row = self.rows + 3 * (self.count - 1)
+        while row != self.rows and row[0] >= size:
+            row -= 3
+        value: cython.double = row[1] + row[2] * size
+        return value
+
+
+class Wire:
+    """A link. Its index in the solver is ``None`` if flows do not share it."""
+
+    def __init__(
+        self, index: int | None, bandwidth: cython.double, latency: cython.double
+    ) -> None:
+        self.index, self.bandwidth, self.latency = index, bandwidth, latency
+
+
+class Route:
+    def __init__(
+        self, path: Path, latency: cython.double, lone_rate: cython.double
+    ) -> None:
+        self.path, self.latency, self.lone_rate = path, latency, lone_rate
+
+
+class Node:
+    """A host with ranks on it."""
+
+    def __init__(
+        self, host: int, speed: float, cores: int, overheads: list[Piecewise]
+    ) -> None:
+        self.host, self.speed, self.cores = host, speed, cores
+        self.send_overhead, self.isend_overhead, self.receive_overhead = overheads
+        self.rank_count = 0
+        self.processor: Path | None = None
+
+
+class Machine:
+    def __init__(self, platform: Platform, settings: Settings) -> None:
+        self.platform = platform
+        self.sharing = Sharing()
+        self.weight_s = settings.weight_s
+        self.tcp_window = settings.tcp_window or INFINITY
+        self.has_cross_traffic = settings.has_cross_traffic
+        self.overheads = {
+            "smpi/os": Piecewise(settings.send_overhead),
+            "smpi/ois": Piecewise(settings.isend_overhead),
+            "smpi/or": Piecewise(settings.receive_overhead),
+        }
+        self.nodes: dict[int, Node] = {}
+        self.wires: dict[int, Wire] = {}
+        self.routes: dict[int, Route] = {}
+
+    def node(self, host: cython.Py_ssize_t) -> Node:
+        node = self.nodes.get(host)
+        if node is None:
+            name, speed, cores, properties = self.platform.host(host)
+            try:
+                overheads = [
+                    Piecewise(parse_overheads(properties[key]))
+                    if key in properties
+                    else usual
+                    for key, usual in self.overheads.items()
+                ]
+            except InputError as error:
+                raise error.at(f"a property of the host {name}") from None
+            node = self.nodes[host] = Node(host, speed, cores, overheads)
+        return node
+
+    def processor(self, node: Node) -> Path:
+        """Return a path for computations, which share cores as flows share a link."""
+        if node.processor is None:
+            cores = self.sharing.add_link(node.speed * node.cores)
+            node.processor = self.sharing.add_path({cores: 1.0}, 1.0, node.speed)
+        return node.processor
+
+    def wire(self, link: cython.Py_ssize_t) -> Wire:
+        wire = self.wires.get(link)
+        if wire is None:
+            _, bandwidth, latency, is_shared = self.platform.link(link)
+            index = self.sharing.add_link(bandwidth) if is_shared else None
+            wire = self.wires[link] = Wire(index, bandwidth, latency)
+        return wire
+
+    def route(self, source: Node, target: Node) -> Route:
+        pair = source.host << 32 | target.host
+        route = self.routes.get(pair)
+        if route is None:
+            route = self.routes[pair] = self.make_route(source.host, target.host)
+        return route
+
+    def make_route(self, source: cython.Py_ssize_t, target: cython.Py_ssize_t) -> Route:
+        loads: dict[int, float] = {}
+        latency, slowness = 0.0, 0.0
+        cap: cython.double = INFINITY
+        for link in self.platform.route(source, target):
+            wire = self.wire(link)
+            latency += wire.latency
+            slowness += 1 / wire.bandwidth
+            cap = min(cap, wire.bandwidth)
+            if wire.index is not None:
+                loads[wire.index] = loads.get(wire.index, 0.0) + 1.0
+        penalty = 1.0
+        if latency > 0:
+            penalty = latency + self.weight_s * slowness
+            cap = min(cap, self.tcp_window / (2 * latency))
+
+        try:
+            way_back = (
+                self.platform.route(target, source) if self.has_cross_traffic else []
+            )
+        except NoRouteError:
+            way_back = []  # the route is declared one way only
+        for link in way_back:
+            wire = self.wire(link)
+            if wire.index is None:
+                cap = min(cap, wire.bandwidth / CROSS_TRAFFIC)
+            else:
+                loads[wire.index] = loads.get(wire.index, 0.0) + CROSS_TRAFFIC
+        path = self.sharing.add_path(loads, penalty, cap)
+        return Route(path, latency, self.sharing.lone_rate(path))

@@ -1,0 +1,179 @@
+# cython: infer_types=True
+"""Match sends with receives, oldest first, as MPI does.
+
+Each receiver has a channel per sender, so a match never looks at the messages of other
+senders. Only a wildcard source needs their common order, and a receiver starts to keep
+that when it first posts one.
+"""
+
+from collections import OrderedDict
+from typing import Any
+
+import cython
+from cython.cimports.rankscope.trace.action import ANY
+
+from rankscope.sim.machine import Route
+
+
+class Request:
+    """A send, a receive, or the completion of a collective.
+
+    A send also stands for its message, which outlives it if the send is detached.
+    """
+
+    def __init__(self, owner: Any) -> None:
+        self.owner = owner  # the process that posted it
+        self.next: Request | None = None  # in a queue
+        self.partner: Request | None = None  # the receive that a send has matched
+        self.route: Route | None = None
+        self.size = self.posted_at = self.started_at = 0.0
+        self.latency = self.work = 0.0  # in seconds, and in bytes at full bandwidth
+        self.overhead = 0.0  # what it costs the rank that waits for it
+        self.context = 0  # its communicator and, if any, its collective
+        self.order = self.cause = self.peer = self.tag = self.site = self.datatype = 0
+        self.is_send = self.is_detached = self.is_eager = False
+        self.is_draining = self.has_arrived = False
+        self.is_done = self.is_awaited = False
+        self.is_spent = False  # a test has already completed it
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _fits(one: Request, other: Request) -> cython.bint:
+    return one.context == other.context and (
+        one.tag == other.tag or one.tag == ANY or other.tag == ANY
+    )
+
+
+def _order(request: Request) -> int:
+    return request.order
+
+
+class Queue:
+    def __init__(self) -> None:
+        self.first: Request | None = None
+        self.last: Request | None = None
+
+    def append(self, request: Request) -> cython.void:
+        if self.last is None:
+            self.first = request
+        else:
+            self.last.next = request
+        self.last = request
+
+    def search(self, other: Request, removes: cython.bint) -> Request | None:
+        """Return the oldest request that fits ``other``."""
+        previous: Request | None = None
+        request = self.first
+        while request is not None and not _fits(request, other):
+            previous, request = request, request.next
+        if request is not None and removes:
+            if previous is None:
+                self.first = request.next
+            else:
+                previous.next = request.next
+            if request is self.last:
+                self.last = previous
+            request.next = None
+        return request
+
+
+class Channel:
+    """The unmatched requests from one rank to another."""
+
+    def __init__(self) -> None:
+        self.sends = Queue()
+        self.receives = Queue()
+        self.route: Route | None = None
+
+
+class Mailbox:
+    """One rank's side of matching. ``sender`` is a rank, or ``None`` for any."""
+
+    def __init__(self) -> None:
+        self.channels: dict[object, Channel] = {}
+        self.wildcards = Queue()
+        self.arrivals: OrderedDict[Request, Channel] | None = None
+
+    def channel(self, sender: object) -> Channel:
+        channel = self.channels.get(sender)
+        if channel is None:
+            channel = self.channels[sender] = Channel()
+        return channel
+
+    def post_send(self, send: Request, channel: Channel) -> Request | None:
+        """Return the receive that takes a send, or else queue the send."""
+        queue = channel.receives
+        wildcard = self.wildcards.search(send, False)
+        if wildcard is not None:
+            named = queue.search(send, False)
+            if named is None or wildcard.order < named.order:
+                queue = self.wildcards
+        receive = queue.search(send, True)
+        if receive is None:
+            channel.sends.append(send)
+            if self.arrivals is not None:
+                self.arrivals[send] = channel
+        return receive
+
+    def post_receive(self, receive: Request, sender: object) -> Request | None:
+        """Return the send that a receive takes, or else queue the receive."""
+        channel: Channel
+        if sender is None:
+            send = self.oldest_send(receive)
+            if send is None or self.arrivals is None:
+                self.wildcards.append(receive)
+                return None
+            channel = self.arrivals[send]
+        else:
+            channel = self.channel(sender)
+        send = channel.sends.search(receive, True)
+        if send is None:
+            channel.receives.append(receive)
+        elif self.arrivals is not None:
+            del self.arrivals[send]
+        return send
+
+    def probe(self, receive: Request, sender: object) -> Request | None:
+        """Return the send that a receive would take."""
+        if sender is None:
+            return self.oldest_send(receive)
+        return self.channel(sender).sends.search(receive, False)
+
+    def oldest_send(self, receive: Request) -> Request | None:
+        send: Request | None
+        if self.arrivals is None:
+            channels = {}
+            for channel in self.channels.values():
+                send = channel.sends.first
+                while send is not None:
+                    channels[send], send = channel, send.next
+            self.arrivals = OrderedDict()
+            for send in sorted(channels, key=_order):
+                self.arrivals[send] = channels[send]
+        for send in self.arrivals:
+            if _fits(send, receive):
+                return send
+        return None
+
+    def take_unmatched(self) -> list[Request]:
+        queues: list[Queue] = [self.wildcards]
+        for channel in self.channels.values():
+            queues += channel.sends, channel.receives
+        requests = []
+        for queue in queues:
+            request = queue.first
+            while request is not None:
+                requests.append(request)
+                request = request.next
+            queue.first = queue.last = None
+        self.arrivals = None
+        return requests
+
+    def forget_idle_channels(self) -> cython.void:
+        self.channels = {
+            sender: channel
+            for sender, channel in self.channels.items()
+            if channel.sends.first is not None or channel.receives.first is not None
+        }

@@ -1,0 +1,166 @@
+# cython: infer_types=True
+"""The state of a job under replay: its ranks, its communicators, and its processes."""
+
+from collections import deque
+from collections.abc import Sequence
+
+import cython
+from cython.cimports.rankscope.sim.process import ENDED, READY
+from cython.cimports.rankscope.trace.action import NO_SLOT, Action
+from cython.cimports.rankscope.trace.program import row_of
+
+from rankscope.collectives.planner import Planner
+from rankscope.errors import InputError
+from rankscope.sim.machine import Node
+from rankscope.sim.matching import Mailbox, Request
+from rankscope.trace.check import check_collective
+from rankscope.trace.collective import OPERATIONS, Collective
+from rankscope.trace.model import Trace
+from rankscope.trace.program import Program, Row
+
+# Schedules are kept for reuse up to this many steps in all, which take 256 MiB.
+MAX_PLANNED_STEPS = cython.declare(cython.Py_ssize_t, 8 << 20)
+
+
+class Rank:
+    def __init__(self, number: int, node: Node) -> None:
+        self.number, self.node = number, node
+        self.start = self.finish = self.compute_time = self.sleep_time = 0.0
+        self.mailbox = Mailbox()
+        self.plans: dict[int, Program] = {}
+        node.rank_count += 1
+
+
+class Communicator:
+    def __init__(self, ranks: list[Rank]) -> None:
+        self.ranks = ranks
+        self.hosts = [rank.node.host for rank in ranks]
+        self.entered = [0] * len(ranks)  # how many collectives each member has begun
+        self.places = {rank.number: place for place, rank in enumerate(ranks)}
+
+    def place_of(self, rank: Rank) -> cython.Py_ssize_t:
+        place = self.places.get(rank.number)
+        if place is None:
+            cause = f"rank {rank.number} is not in the communicator that it uses"
+            raise InputError(cause, "The trace is damaged; record it again.")
+        return place
+
+
+class Instance:
+    """One trace, running on some of the machine's nodes."""
+
+    def __init__(
+        self,
+        trace: Trace,
+        nodes: Sequence[Node],
+        planner: Planner,
+        flops_per_unit: float,
+    ) -> None:
+        self.trace, self.planner, self.flops_per_unit = trace, planner, flops_per_unit
+        self.ranks = [Rank(number, node) for number, node in enumerate(nodes)]
+        self.communicators = [
+            Communicator([self.ranks[member] for member in members])
+            for members in trace.communicators
+        ]
+        self.calls = [*trace.collectives, Collective("barrier")]  # for the end of a run
+        codes = {operation: code for code, operation in enumerate(OPERATIONS, 1)}
+        self.operation_codes = [codes.get(call.operation, 0) for call in self.calls]
+        self.message_count = self.planned_steps = 0
+        self.byte_count = 0.0
+
+    def plan(
+        self, rank: Rank, call: cython.pointer[Action], place: cython.Py_ssize_t
+    ) -> Program:
+        """Return the schedule of a rank, which has ``place`` in the communicator."""
+        key = cython.cast(cython.longlong, call.communicator) << 32 | call.peer
+        program: Program | None = rank.plans.get(key)
+        if program is None:
+            if self.planned_steps > MAX_PLANNED_STEPS:
+                self.planned_steps = 0
+                for other in self.ranks:
+                    other.plans.clear()
+            hosts = self.communicators[call.communicator].hosts
+            check_collective(self.calls[call.peer], place, len(hosts))
+            program = self.planner.plan(self.calls[call.peer], place, hosts)
+            rank.plans[key] = program
+            self.planned_steps += program.capacity + 4
+        return program
+
+
+class Process:
+    """A program in progress: a rank's own, or its schedule in one collective."""
+
+    def __init__(self, instance: Instance, rank: Rank, program: Program) -> None:
+        self.instance, self.rank, self.program = instance, rank, program
+        self.peers = instance.ranks
+        self.cursor, self.end = program.actions, program.actions + program.length
+        self.epilogue = Action(0, 0, 0, NO_SLOT, 0, 0, 0, 0, 0)
+        self.call = cython.address(self.epilogue)  # the trace's current action
+        self.state: int = READY
+        self.stage = self.cause = 0
+        self.since = 0.0  # when it entered its state
+        self.has_paid = False  # the delay that comes before the action at the cursor
+
+        self.unnamed: list[Request] = []
+        self.slots: dict[int, deque[Request]] | None = None
+        self.pending = 0  # awaited requests that are not done
+        self.owed = 0.0  # the overheads of awaited requests that are
+
+        # Only a schedule has these.
+        self.completion: Request | None = None
+        self.context = self.sequence = 0
+
+    def current_call(self) -> Row:
+        """Return the trace's action that this process is in, or last was."""
+        row: Row = row_of(self.call)
+        return row
+
+    def has_ended(self) -> bool:
+        return bool(self.state == ENDED)
+
+    def is_awaited(self) -> bool:
+        """Tell whether the rank itself is waiting for this process."""
+        return self.completion is None or self.completion.is_awaited
+
+    def keep(self, request: Request, slot: cython.int) -> cython.void:
+        """Keep an open request for a later wait."""
+        if slot == NO_SLOT:
+            # Most sends are done at once, and then a wait for all has nothing to do.
+            if not (request.is_done and request.is_send):
+                self.unnamed.append(request)
+            return
+        if self.slots is None:
+            self.slots = {}
+        if slot not in self.slots:
+            self.slots[slot] = deque()
+        self.slots[slot].append(request)
+
+    def await_request(self, request: Request) -> cython.void:
+        if not request.is_done:
+            request.is_awaited = True
+            self.pending += 1
+        elif not request.is_spent:
+            self.owed += request.overhead
+
+    def await_oldest(self, wait: cython.pointer[Action]) -> cython.void:
+        if self.slots is None or wait.slot not in self.slots:
+            return
+        requests = self.slots[wait.slot]
+        request: Request = requests.popleft()
+        # Pass over what a test has completed and no wait is left for (trace/slots.py).
+        while request.is_spent and 0 < wait.peer <= len(requests):
+            request = requests.popleft()
+        if not requests:
+            del self.slots[wait.slot]
+        self.await_request(request)
+
+    def await_all(self, slot: cython.int) -> cython.void:
+        request: Request
+        if slot == NO_SLOT:
+            for request in self.unnamed:
+                self.await_request(request)
+            self.unnamed.clear()
+        if self.slots:
+            for chosen in list(self.slots) if slot == NO_SLOT else [slot]:
+                for request in self.slots.pop(chosen, ()):
+                    self.await_request(request)

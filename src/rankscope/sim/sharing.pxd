@@ -1,0 +1,41 @@
+cimport cython
+
+from rankscope.sim.flows cimport Bundle, Group, Link, Share
+from rankscope.sim.groups cimport Groups
+from rankscope.sim.pool cimport Pool
+
+
+@cython.final
+@cython.no_gc
+cdef class Path:
+    cdef Bundle* bundle
+
+
+@cython.final
+@cython.no_gc
+cdef class Sharing:
+    cdef Groups groups
+    cdef Pool link_pool, flow_pool
+    cdef list links
+    cdef dict caps
+    cdef long path_count
+    cdef Bundle* moving
+
+    cpdef Py_ssize_t add_link(self, double capacity) except -1
+    cpdef Path add_path(self, loads, double penalty, double cap)
+    cpdef void start(self, Path path, double work, Py_ssize_t token) except *
+    cpdef double next_finish(self) except? -1
+    cpdef void advance(self, double now) noexcept
+    cpdef Py_ssize_t pop_finished(self, double deadline) except -2
+    cpdef double rate(self, Path path) except -1
+    cdef double lone_rate(self, Path path) noexcept
+
+    cdef Link* link(self, Py_ssize_t index) except NULL
+    cdef void settle(self) except *
+    cdef void balance(self, Link* link) except *
+    cdef double fair_level(self, Link* link) noexcept
+    cdef bint release(self, Group* group, double level) except -1
+    cdef void capture(self, Link* link) except *
+    cdef void mark(self, Bundle* bundle) noexcept
+    cdef void mark_all(self, Share* share) noexcept
+    cdef void move_marked(self, Group* target, Group* avoided) except *

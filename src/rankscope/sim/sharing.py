@@ -1,0 +1,319 @@
+# cython: cdivision=True, infer_types=True
+"""Share links among flows, by weighted max-min fairness, exactly and incrementally.
+
+A flow's rate is its *level* divided by its penalty. Each full link has a level, and
+each flow runs at the lowest level among its links and its own cap. Flows on the same
+path form a *bundle*, and the bundles that one link or cap holds back form a *group*,
+with one level and one progress clock.
+
+When a flow starts or ends, only the links whose load it changes are balanced again,
+and then the links that those changes reach. A change never affects a lower level, so
+taking the links in order of level settles the lowest for good and always ends; in any
+other order, two links can hand a flow back and forth for ever.
+"""
+
+import cython
+from cython.cimports.cpython.exc import PyErr_CheckSignals
+from cython.cimports.cpython.mem import PyMem_Calloc, PyMem_Free
+from cython.cimports.libc.math import INFINITY
+from cython.cimports.rankscope.sim.flows import Bundle, Flow, Group, Hop, Link, Share
+from cython.cimports.rankscope.sim.heap import discard, lowest_key
+
+from rankscope.sim.groups import Groups
+from rankscope.sim.pool import Pool
+
+Loads = dict[int, float]
+
+# Levels that differ by less than this fraction are equal, but for rounding.
+TOLERANCE = cython.declare(cython.double, 1e-12)
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def _tightest(
+    bundle: cython.pointer[Bundle], avoided: cython.pointer[Group]
+) -> cython.pointer[Group]:
+    """Return the group with the lowest level among a bundle's cap and links."""
+    tightest: cython.pointer[Group] = bundle.cap
+    for index in range(bundle.hop_count):
+        group = cython.address(bundle.hops[index].link.group)
+        if group.level < tightest.level and group != avoided:
+            tightest = group
+    return tightest
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def _insert(bundle: cython.pointer[Bundle], flow: cython.pointer[Flow]) -> cython.void:
+    place = cython.address(bundle.first)
+    if bundle.first and bundle.last.finish <= flow.finish:
+        place = cython.address(bundle.last.next)
+    while place[0] and place[0].finish <= flow.finish:
+        place = cython.address(place[0].next)
+    flow.next = place[0]
+    place[0] = flow
+    if not flow.next:
+        bundle.last = flow
+    bundle.flow_count += 1
+
+
+class Path:
+    """A way through the links. Its user keeps it alive for as long as it has flows."""
+
+    def __init__(self) -> None:
+        self.bundle = cython.NULL
+
+    def __dealloc__(self) -> None:
+        PyMem_Free(self.bundle)
+
+
+class Sharing:
+    """Links, and flows that drain through them as time advances.
+
+    Changes take effect together, at the next call of ``next_finish``.
+    """
+
+    def __init__(self) -> None:
+        self.groups = Groups(TOLERANCE)
+        self.link_pool = Pool(cython.sizeof(Link))
+        self.flow_pool = Pool(cython.sizeof(Flow))
+        self.links: list[int] = []  # their addresses
+        self.caps: dict[float, int] = {}  # a link that no path crosses holds each group
+        self.path_count = 0
+        self.moving = cython.NULL
+
+    def __dealloc__(self) -> None:
+        for index in range(len(self.links or ())):
+            PyMem_Free(self.link(index).group.members.entries)
+
+    def add_link(self, capacity: cython.double) -> cython.Py_ssize_t:
+        """Add a link, and return its index."""
+        if not capacity > 0:
+            raise ValueError("a link's capacity must be positive")
+        link = cython.cast(cython.pointer[Link], self.link_pool.take())
+        link.capacity = capacity
+        link.group.level = INFINITY
+        link.node.order = link.group.node.order = len(self.links)
+        self.links.append(cython.cast(cython.size_t, link))
+        return len(self.links) - 1
+
+    def link(self, index: cython.Py_ssize_t) -> cython.pointer[Link]:
+        if not 0 <= index < len(self.links):
+            raise IndexError(f"there is no link {index}")
+        address: cython.size_t = self.links[index]
+        return cython.cast(cython.pointer[Link], address)
+
+    def add_path(
+        self, loads: Loads, penalty: cython.double, cap: cython.double
+    ) -> Path:
+        """Add a path. ``loads`` gives each link's load per unit of a flow's rate."""
+        cap_level = cap * penalty
+        if not (penalty > 0 and 0 < cap_level < INFINITY):
+            raise ValueError("a path's penalty and cap must be positive and finite")
+        if cap_level not in self.caps:
+            self.caps[cap_level] = self.add_link(INFINITY)
+        path = Path()
+        size = cython.sizeof(Bundle) + len(loads) * cython.sizeof(Hop)
+        bundle = path.bundle = cython.cast(
+            cython.pointer[Bundle], PyMem_Calloc(1, size)
+        )
+        if not bundle:
+            raise MemoryError
+        self.path_count += 1
+        bundle.node.order = self.path_count
+        bundle.cap = cython.address(self.link(self.caps[cap_level]).group)
+        bundle.cap.level = cap_level
+        bundle.penalty = penalty
+        bundle.hops = cython.cast(cython.pointer[Hop], bundle + 1)
+        load: cython.double
+        for index, load in loads.items():
+            if not 0 < load < INFINITY:
+                raise ValueError("a path's loads must be positive and finite")
+            hop = bundle.hops + bundle.hop_count
+            hop.link, hop.weight, hop.bundle = self.link(index), load / penalty, bundle
+            bundle.hop_count += 1
+        return path
+
+    def start(
+        self, path: Path, work: cython.double, token: cython.Py_ssize_t
+    ) -> cython.void:
+        """Start a flow. ``pop_finished`` returns its token once ``work`` is done."""
+        bundle = path.bundle
+        group = bundle.group
+        if group:
+            self.groups.leave(bundle)
+        else:
+            group = _tightest(bundle, cython.NULL)
+            bundle.progress = 0
+        flow = cython.cast(cython.pointer[Flow], self.flow_pool.take())
+        flow.finish, flow.token = bundle.progress + work * bundle.penalty, token
+        _insert(bundle, flow)
+        self.groups.enter(bundle, group)
+        self.groups.disturb_path(bundle, 0)
+
+    def next_finish(self) -> cython.double:
+        """Return the date at which the next flow ends; infinity if there is none."""
+        self.settle()
+        self.groups.update_calendar()
+        date: cython.double = lowest_key(cython.address(self.groups.calendar))
+        return max(date, self.groups.now)
+
+    def advance(self, now: cython.double) -> cython.void:
+        self.groups.now = now
+
+    def pop_finished(self, deadline: cython.double) -> cython.Py_ssize_t:
+        """End a flow that is due by ``deadline``, and return its token, or else -1."""
+        groups = self.groups
+        groups.update_calendar()
+        if not groups.calendar.size or groups.calendar.entries[0].key > deadline:
+            return -1
+        group = cython.cast(cython.pointer[Group], groups.calendar.entries[0].node)
+        bundle = cython.cast(cython.pointer[Bundle], group.members.entries[0].node)
+        groups.leave(bundle)
+        flow, bundle.first = bundle.first, bundle.first.next
+        bundle.flow_count -= 1
+        if bundle.flow_count:
+            groups.enter(bundle, group)
+        groups.disturb_path(bundle, group.level)
+        token: cython.Py_ssize_t = flow.token
+        self.flow_pool.give_back(flow)
+        return token
+
+    def rate(self, path: Path) -> cython.double:
+        """Return the present rate of each flow on a path."""
+        self.settle()
+        bundle = path.bundle
+        rate: cython.double = bundle.group.level / bundle.penalty if bundle.group else 0
+        return rate
+
+    def lone_rate(self, path: Path) -> cython.double:
+        """Return the rate of a flow that has the path's links to itself."""
+        bundle = path.bundle
+        level: cython.double = bundle.cap.level
+        for index in range(bundle.hop_count):
+            level = min(
+                level, bundle.hops[index].link.capacity / bundle.hops[index].weight
+            )
+        rate: cython.double = level / bundle.penalty
+        return rate
+
+    def settle(self) -> cython.void:
+        groups = self.groups
+        unsettled = cython.address(groups.unsettled)
+        patience = 64 * (len(self.links) + 64)
+        steps = 0
+        while unsettled.size:
+            link = cython.cast(cython.pointer[Link], unsettled.entries[0].node)
+            self.balance(link)
+            discard(unsettled, cython.address(link.node))
+            steps += 1
+            if steps % patience == 0:
+                # Only rounding among tied levels could keep the loop going this long.
+                groups.tolerance *= 2
+                PyErr_CheckSignals()
+        groups.tolerance = TOLERANCE
+
+    def balance(self, link: cython.pointer[Link]) -> cython.void:
+        """Give a link the level that fills it, and the bundles that it holds back."""
+        group = cython.address(link.group)
+        margin = 1 + self.groups.tolerance
+        level = self.fair_level(link)
+        while level > group.level * margin and self.release(group, level / margin):
+            level = self.fair_level(link)
+        if level > group.level * margin or level * margin < group.level:
+            self.groups.set_level(group, level)
+        self.capture(link)
+
+    def fair_level(self, link: cython.pointer[Link]) -> cython.double:
+        """Return the level that fills a link, if only it holds its own group back."""
+        own: cython.double = link.own.weight
+        capacity: cython.double = link.capacity
+        load, weight, highest = 0.0, own, 0.0
+        share = link.shares
+        while share:
+            if share.is_dormant:
+                self.groups.watch(share)
+            load += share.weight * share.level
+            weight += share.weight
+            highest = max(highest, share.level)
+            share = share.next_on_link
+        link.load = load
+        if not link.own.hops and load <= capacity * (1 + self.groups.tolerance):
+            return cython.cast(cython.double, INFINITY)
+
+        level = capacity / weight
+        if link.own.hops:
+            level = max(level, (capacity - load) / own)
+        # Shares above the level must come down to it, which leaves room to raise it.
+        while level < highest:
+            load, weight = 0.0, own
+            share = link.shares
+            while share:
+                if share.level <= level:
+                    load += share.weight * share.level
+                else:
+                    weight += share.weight
+                share = share.next_on_link
+            if (capacity - load) / weight <= level:
+                break
+            level = (capacity - load) / weight
+        return level
+
+    def release(
+        self, group: cython.pointer[Group], level: cython.double
+    ) -> cython.bint:
+        """Hand over the members that meet another limit below ``level``, if any."""
+        share = group.watched
+        while share:
+            if share.link.group.level < level:
+                self.mark_all(share)
+            share = share.next_in_group
+        if group.lowest_cap < level:
+            lowest: cython.double = INFINITY
+            for index in range(group.members.size):
+                node = group.members.entries[index].node
+                bundle = cython.cast(cython.pointer[Bundle], node)
+                if bundle.cap.level < level:
+                    self.mark(bundle)
+                else:
+                    lowest = min(lowest, bundle.cap.level)
+            group.lowest_cap = lowest
+        if not self.moving:
+            return False
+        self.move_marked(cython.NULL, group)
+        return True
+
+    def capture(self, link: cython.pointer[Link]) -> cython.void:
+        """Take over the bundles that run above a link's level."""
+        limit = link.group.level * (1 + self.groups.tolerance)
+        share = link.shares
+        while share:
+            if share.level > limit:
+                self.mark_all(share)
+            share = share.next_on_link
+        self.move_marked(cython.address(link.group), cython.NULL)
+
+    def mark(self, bundle: cython.pointer[Bundle]) -> cython.void:
+        """Note a bundle to move later: moving it changes the lists being walked."""
+        if not bundle.is_moving:
+            bundle.is_moving = True
+            bundle.next_moving, self.moving = self.moving, bundle
+
+    def mark_all(self, share: cython.pointer[Share]) -> cython.void:
+        hop = share.hops
+        while hop:
+            self.mark(hop.bundle)
+            hop = hop.next
+
+    def move_marked(
+        self, target: cython.pointer[Group], avoided: cython.pointer[Group]
+    ) -> cython.void:
+        """Move bundles to ``target``, or else each to its next tightest limit."""
+        while self.moving:
+            bundle, self.moving = self.moving, self.moving.next_moving
+            bundle.is_moving = False
+            group = target if target else _tightest(bundle, avoided)
+            changes_from = min(bundle.group.level, group.level)
+            self.groups.leave(bundle)
+            self.groups.enter(bundle, group)
+            self.groups.disturb_path(bundle, changes_from)

@@ -1,0 +1,197 @@
+# cython: cdivision=True, infer_types=True
+"""The point-to-point protocol: when a message leaves, and when its requests are done.
+
+An eager message leaves when it is sent, and any other when both sides are posted. A
+detached send is done at once; a rendezvous send and every receive, on arrival. On its
+way, a message first waits out the route's latency and then drains through its links.
+"""
+
+import cython
+from cython.cimports.rankscope.trace.action import (
+    ANY,
+    BUFFERED,
+    NOBODY,
+    STANDARD,
+    UNTYPED,
+    Action,
+)
+
+from rankscope.errors import InputError
+from rankscope.sim.machine import Piecewise
+from rankscope.sim.matching import Request
+from rankscope.sim.process import Process, Rank
+from rankscope.sim.scheduler import Scheduler
+from rankscope.sim.settings import Settings
+from rankscope.trace.dialects import DERIVED, PACKED
+
+ENVELOPE = cython.declare(cython.double, 16)  # bytes that travel with each payload
+
+
+@cython.cfunc
+def _peer(process: Process, action: cython.pointer[Action]) -> Rank | None:
+    """Return the other side, or ``None`` for any source."""
+    if action.peer == ANY:
+        return None
+    if not 0 <= action.peer < len(process.peers):
+        cause = f"the collective's schedule names rank {action.peer}, which it lacks"
+        raise InputError(cause, "Check the algorithm with 'rankscope collectives'.")
+    peer: Rank = process.peers[action.peer]
+    return peer
+
+
+@cython.cfunc
+def _check_fit(send: Request, receive: Request) -> cython.void:
+    if send.size > receive.size:
+        cause = f"takes {receive.size:.0f} bytes, but its message has {send.size:.0f}"
+    elif send.size and not {send.datatype, receive.datatype} & {
+        UNTYPED,
+        PACKED,
+        DERIVED,
+    }:
+        cause = f"has datatype {receive.datatype}, but its message has {send.datatype}"
+    else:
+        return
+    sender, receiver = (
+        cython.cast(Process, send.owner),
+        cython.cast(Process, receive.owner),
+    )
+    locate = sender.instance.trace.locate
+    raise InputError(
+        f"this receive {cause}",
+        f"The send is at {locate(sender.rank.number, send.site)}. Make the two agree.",
+        str(locate(receiver.rank.number, receive.site)),
+    )
+
+
+class Transport:
+    def __init__(self, scheduler: Scheduler, settings: Settings) -> None:
+        self.scheduler, self.agenda = scheduler, scheduler.agenda
+        self.latency_factor = Piecewise(settings.latency_factor)
+        self.bandwidth_factor = Piecewise(settings.bandwidth_factor)
+        self.eager_below = settings.eager_below
+        self.detached_below = settings.detached_below
+        self.request_count = self.channel_count = 0
+        self.probes: dict[Rank, Request] = {}  # of the ranks that are blocked in one
+
+    def is_detached(self, send: cython.pointer[Action]) -> cython.bint:
+        is_small: cython.bint = (
+            send.mode == STANDARD and send.amount < self.detached_below
+        )
+        return is_small or send.mode == BUFFERED
+
+    def request(self, process: Process, action: cython.pointer[Action]) -> Request:
+        request = Request(process)
+        self.request_count += 1
+        request.order = self.request_count
+        request.context = process.context or action.communicator
+        request.size, request.datatype = action.amount, action.datatype
+        request.peer, request.tag = action.peer, action.tag
+        request.site, request.posted_at = process.call.site, self.agenda.now
+        request.is_done = action.peer == NOBODY
+        return request
+
+    def send(self, process: Process, action: cython.pointer[Action]) -> Request:
+        send = self.request(process, action)
+        send.is_send = True
+        if send.is_done:
+            return send
+        target = _peer(process, action)
+        if target is None:
+            raise InputError("a send cannot use a wildcard", "Name the destination.")
+        process.instance.message_count += 1
+        process.instance.byte_count += send.size
+        channel = target.mailbox.channel(process.rank.number)
+        if channel.route is None:
+            channel.route = self.scheduler.machine.route(process.rank.node, target.node)
+            self.channel_count += 1
+        send.route = channel.route
+        send.is_done = send.is_detached = self.is_detached(action)
+        send.is_eager = send.is_detached and send.size < self.eager_below
+        if send.is_eager:
+            self.launch(send, process)
+        receive = target.mailbox.post_send(send, channel)
+        if receive is not None:
+            self.pair(send, receive, process)
+        elif self.probes:
+            send.cause = send.cause if send.is_eager else process.cause
+            self.answer_probe(target, send)
+        return send
+
+    def receive(self, process: Process, action: cython.pointer[Action]) -> Request:
+        receive = self.request(process, action)
+        if not receive.is_done:
+            source = _peer(process, action)
+            sender = None if source is None else source.number
+            send = process.rank.mailbox.post_receive(receive, sender)
+            if send is not None:
+                self.pair(send, receive, process)
+        return receive
+
+    def has_message(
+        self, process: Process, action: cython.pointer[Action]
+    ) -> cython.bint:
+        """Tell whether the send that a probe looks for has been posted."""
+        if action.peer == NOBODY:
+            return True
+        sender = None if action.peer == ANY else action.peer
+        return (
+            process.rank.mailbox.probe(self.request(process, action), sender)
+            is not None
+        )
+
+    def probe(self, process: Process, action: cython.pointer[Action]) -> Request:
+        """Return a request that is done once a fitting send has been posted."""
+        probe = self.request(process, action)
+        probe.is_done = self.has_message(process, action)
+        if not probe.is_done:
+            self.probes[process.rank] = probe
+        return probe
+
+    def answer_probe(self, rank: Rank, send: Request) -> cython.void:
+        probe: Request | None = self.probes.get(rank)
+        if probe is not None:
+            process = cython.cast(Process, probe.owner)
+            if self.has_message(process, process.call):
+                del self.probes[rank]
+                probe.cause = send.cause
+                self.scheduler.complete(probe, probe)
+
+    def pair(self, send: Request, receive: Request, last: Process) -> cython.void:
+        """Join the two sides of a message, of which ``last`` has just posted one."""
+        receiver = cython.cast(Process, receive.owner)
+        may_clash = send.size > receive.size or send.datatype != receive.datatype
+        if may_clash and receiver.completion is None:
+            _check_fit(send, receive)
+        send.partner = receive
+        if send.is_detached:
+            receive.overhead = receiver.rank.node.receive_overhead.at(send.size)
+        if not send.is_eager:
+            self.launch(send, last)
+        elif send.has_arrived:
+            receive.is_done = True
+
+    def launch(self, send: Request, last: Process) -> cython.void:
+        assert send.route is not None
+        send.started_at, send.cause = self.agenda.now, last.cause
+        send.latency = send.route.latency * self.latency_factor.at(send.size + ENVELOPE)
+        if send.latency > 0:
+            self.agenda.after(send.latency, send)
+        else:
+            self.advance(send)
+
+    def advance(self, send: Request) -> cython.void:
+        """Take a message on from its latency to its links, or from there to its end."""
+        assert send.route is not None
+        if not send.is_draining:
+            send.is_draining = True
+            size = send.size + ENVELOPE
+            send.work = size / self.bandwidth_factor.at(size)
+            self.agenda.after_work(send.route.path, send.work, send)
+            return
+        send.has_arrived = True
+        if self.scheduler.journal is not None:
+            self.scheduler.journal.note_arrival(send, self.agenda.now)
+        if not send.is_detached:
+            self.scheduler.complete(send, send)
+        if send.partner is not None:
+            self.scheduler.complete(send.partner, send)

@@ -1,0 +1,2 @@
+from rankscope.trace.program cimport Program
+from rankscope.trace.scanner cimport Scanner
