@@ -1,0 +1,1 @@
+"""Running jobs: finding them, reaching their hosts, and inspecting their ranks."""
