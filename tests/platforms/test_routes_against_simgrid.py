@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 from mpi_jobs import build
+from platforms.random_platforms import KINDS, document, element, random_platform
 from support import require, require_program
 
-from platforms.random_platforms import KINDS, document, element, random_platform
 from rankscope.platform.load import load_platform
 from rankscope.platform.placement import place_ranks
 

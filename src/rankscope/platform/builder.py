@@ -17,6 +17,7 @@ class PlatformBuilder:
     def __init__(self, name: str) -> None:
         self.name = name
         self.config: dict[str, str] = {}
+        self.config_places: dict[str, str] = {}
         self.warnings: list[str] = []
         self.zone = self._root = Zone("platform", name, None)
         self._root.remedy = "Put both in one <zone>, and join them with a <zoneRoute>."
@@ -117,7 +118,8 @@ class PlatformBuilder:
         self._names.check_distinct()
         if not any(part.host_count for part in self._parts):
             raise InputError("the platform has no host", "Add a <cluster> or a <host>.")
-        settings = self.config, self.warnings, is_generic
+        self._root.where = [*self._root.children.values()][-1].where
+        settings = self.config, self.config_places, self.warnings, is_generic
         return Platform(self.name, self._root, self._parts, self._names, *settings)
 
 

@@ -7,7 +7,7 @@ from rankscope.errors import InputError
 from rankscope.platform.cluster import Cluster, ClusterPart
 from rankscope.platform.names import HostNames
 from rankscope.platform.resources import Host, Link, Part
-from rankscope.platform.zones import LOOPBACK, NoRouteError, Zone, find_route
+from rankscope.platform.zones import LOOPBACK, NoRouteError, Point, Zone, find_route
 from rankscope.units import counted
 
 __all__ = ["Host", "Link", "NoRouteError", "Platform"]
@@ -33,6 +33,7 @@ class Platform:
         parts: Sequence[Part],
         names: HostNames,
         config: Mapping[str, str],
+        config_places: Mapping[str, str],
         warnings: Sequence[str],
         is_generic: bool,
     ) -> None:
@@ -41,6 +42,7 @@ class Platform:
         self.parts = parts
         self.names = names
         self.config = config
+        self.config_places = config_places  # where a file sets each key
         self.warnings = warnings
         # It stands for a kind of machine: ranks fill its hosts, whose names are free.
         self.is_generic = is_generic
@@ -75,6 +77,10 @@ class Platform:
             )
         return index
 
+    def point(self, index: int) -> Point:
+        """Return a host as a vertex of its zone."""
+        return self._part_of_host(index).point(index)
+
     def zones(self) -> Iterator[Zone]:
         """Yield the zones and clusters as they were declared, outer before inner."""
         waiting = [*reversed(self.root.children.values())]
@@ -101,7 +107,7 @@ class Platform:
         return self._with_parts([first, *self.parts[1:]])
 
     def _with_parts(self, parts: Sequence[Part]) -> "Platform":
-        settings = self.config, self.warnings, self.is_generic
+        settings = self.config, self.config_places, self.warnings, self.is_generic
         return Platform(self.name, self.root, parts, self.names, *settings)
 
     def _part_of_host(self, index: int) -> Part:
@@ -118,10 +124,12 @@ class Platform:
         return self.parts[bisect_right(self._first_links, link_id) - 1].link(link_id)
 
     def _route(self, source: int, destination: int) -> list[int]:
-        start = self._part_of_host(source).point(source)
-        end = self._part_of_host(destination).point(destination)
+        start, end = self.point(source), self.point(destination)
         try:
             return find_route(start, end)
         except NoRouteError as error:
-            cause = f"host {start.name!r} cannot reach host {end.name!r}: {error.cause}"
+            ends = f"from {start.name!r} to {end.name!r}"
+            if ends in error.cause:
+                raise
+            cause = f"{error.cause}, which a message {ends} needs"
             raise NoRouteError(cause, error.remedy, error.where) from None

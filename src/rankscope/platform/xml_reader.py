@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 
-from rankscope.errors import InputError, suggest
+from rankscope.errors import InputError
 from rankscope.files import StrPath, read_text
 from rankscope.platform.builder import PlatformBuilder
 from rankscope.platform.cluster import Cluster
@@ -12,21 +12,23 @@ from rankscope.platform.names import is_number, parse_radical, resize_radical
 from rankscope.platform.options import MAX_CORES, ClusterOptions
 from rankscope.platform.resources import DEFAULT_LOOPBACK, Host, Link
 from rankscope.platform.shapes import make_topology, parse_kind
-from rankscope.platform.xml_syntax import Attributes, XmlWalk, not_modelled
+from rankscope.platform.xml_routes import RouteReader
+from rankscope.platform.xml_syntax import (
+    FORMAT_PROPERTY,
+    FORMAT_VERSION,
+    Attributes,
+    XmlWalk,
+    choice,
+    not_modelled,
+)
 from rankscope.platform.zones import (
     DijkstraZone,
     FloydZone,
     FullZone,
-    Hop,
-    Point,
     StarZone,
     Zone,
 )
 from rankscope.units import parse_bandwidth, parse_speed, parse_time
-
-# The property that marks a platform written by rankscope, and its newest version.
-FORMAT_PROPERTY = "rankscope/format"
-FORMAT_VERSION = 1
 
 MAX_CABINET_HOSTS = 1 << 18
 UNLIMITED_BANDWIDTH = 1e21
@@ -68,15 +70,11 @@ class _Reader:
         self.walk = XmlWalk(name, self.start, self.end)
         self.properties: list[dict[str, str]] = []  # of each open element
         self.loopback = DEFAULT_LOOPBACK
-        self.is_generic = bool(options.nodes or options.cores)
+        self.is_generic = False
         self.has_warned_of_units = False
         self.cabinet_hosts = 0
         self.host_links: list[tuple[Attributes, str]] = []
-        # The open route: its element, and its links there and back.
-        self.route: Attributes = {}
-        self.route_line = 0
-        self.there: list[int] = []
-        self.back: list[int] = []
+        self.routes = RouteReader(self.builder, self.walk)
         self.starts: dict[str, Callable[[Attributes], None]] = {
             "platform": self.platform,
             "prop": self.prop,
@@ -88,7 +86,7 @@ class _Reader:
             "link": self.link,
             "backbone": self.backbone,
             "host_link": self.host_link,
-            "link_ctn": self.link_ctn,
+            "link_ctn": self.routes.link_ctn,
             "config": lambda _: None,
         }
 
@@ -104,7 +102,7 @@ class _Reader:
 
     def start(self, tag: str, attributes: Attributes) -> None:
         self.properties.append(self.builder.config if tag == "config" else {})
-        self.starts.get(tag, self.open_route)(attributes)
+        self.starts.get(tag, self.routes.open)(attributes)
 
     def end(self, tag: str) -> None:
         self.properties.pop()
@@ -112,8 +110,7 @@ class _Reader:
             self.connect_host_links()
             self.builder.close_zone()
         elif tag not in self.starts:
-            self.walk.line = self.route_line
-            self.close_route(is_bypass=tag.startswith("bypass"))
+            self.routes.close(is_bypass=tag.startswith("bypass"))
 
     def warn(self, message: str) -> None:
         self.builder.warnings.append(f"{self.walk.where}: {message}")
@@ -123,10 +120,7 @@ class _Reader:
         if value and not text.strip()[-1].isalpha() and not self.has_warned_of_units:
             self.has_warned_of_units = True
             self.warn(f"{text!r} has no unit; bare numbers mean s, Bps and f")
-        if not value and parse is not parse_time:
-            cause = f"a bandwidth or a speed cannot be {text!r}"
-            raise InputError(cause, "Give one above zero.")
-        return value
+        return value if parse is parse_time else _above_zero(value, text)
 
     def bandwidth(self, text: str) -> float:
         return self.quantity(parse_bandwidth, text)
@@ -159,16 +153,19 @@ class _Reader:
                 cause = f"the platform has format {value!r}, from a newer rankscope"
                 raise InputError(cause, "Upgrade rankscope, or calibrate again.")
             self.is_generic = True
-        elif owner is self.builder.config and key == "network/loopback-bw":
-            self.loopback = self.loopback._replace(bandwidth=parse_bandwidth(value))
-        elif owner is self.builder.config and key == "network/loopback-lat":
-            self.loopback = self.loopback._replace(latency=parse_time(value))
+        elif owner is self.builder.config:
+            self.builder.config_places.setdefault(key, self.walk.where)
+            if key == "network/loopback-bw":
+                bandwidth = _above_zero(parse_bandwidth(value), value)
+                self.loopback = self.loopback._replace(bandwidth=bandwidth)
+            elif key == "network/loopback-lat":
+                self.loopback = self.loopback._replace(latency=parse_time(value))
 
     def zone(self, element: Attributes) -> None:
         routing = element["routing"]
         if routing.lower() in ("vivaldi", "wifi"):
             raise not_modelled(f'routing="{routing}"', "Vivaldi or Wi-Fi zones")
-        kind = _ROUTINGS[_choice("routing", routing, list(_ROUTINGS))]
+        kind = _ROUTINGS[choice("routing", routing, list(_ROUTINGS))]
         self.builder.open_zone(kind, element["id"], self.walk.where)
 
     def host(self, element: Attributes) -> None:
@@ -276,90 +273,24 @@ class _Reader:
                 up, down = (
                     self.builder.link_id(element[way]) for way in ("up", "down")
                 )
-                host = self.vertex(element["id"])
+                host = self.routes.vertex(element["id"])
                 self.star("host_link").spokes[host.vertex] = (up, down)
             except InputError as error:
                 raise error.at(where) from None
         self.host_links.clear()
 
-    def open_route(self, element: Attributes) -> None:
-        self.route, self.route_line = element, self.walk.line
-        self.there, self.back = [], []
 
-    def link_ctn(self, element: Attributes) -> None:
-        name, builder = element["id"], self.builder
-        whole = builder.find_link(name)
-        if whole is not None:  # it is one link, whichever way it is crossed
-            self.there.append(whole)
-            self.back.append(whole)
-            return
-        up, down = builder.find_link(f"{name}_UP"), builder.find_link(f"{name}_DOWN")
-        if up is None or down is None:
-            up = down = builder.link_id(name)
-        direction = element.get("direction", "NONE")
-        direction = _choice("direction", direction, ["UP", "DOWN", "NONE"])
-        if direction == "NONE":
-            cause = f"the link {name!r} is split-duplex, so it needs a direction"
-            raise InputError(cause, 'Add direction="UP" or direction="DOWN".')
-        self.there.append(up if direction == "UP" else down)
-        self.back.append(down if direction == "UP" else up)
-
-    def close_route(self, is_bypass: bool) -> None:
-        route, zone = self.route, self.builder.zone
-        find = self.builder.point if is_bypass else self.vertex
-        source, destination = find(route["src"]), find(route["dst"])
-        if not self.there:
-            cause = f"the route from {source.name!r} to {destination.name!r} is empty"
-            raise InputError(cause, "List its links with <link_ctn>.")
-        start = self.gateway(source, route.get("gw_src"))
-        end = self.gateway(destination, route.get("gw_dst"))
-        hop = Hop(start, end, self.there)
-        if is_bypass:
-            zone.declare_bypass(source, destination, hop)
-            return
-        zone.declare(source, destination, hop)
-        symmetrical = route.get("symmetrical", "YES")
-        is_symmetrical = _choice("symmetrical", symmetrical, ["YES", "NO"]) == "YES"
-        if is_symmetrical and source != destination:
-            zone.declare(destination, source, Hop(end, start, self.back[::-1]))
-
-    def vertex(self, name: str) -> Point:
-        point, zone = self.builder.point(name), self.builder.zone
-        if point.zone is not zone:
-            raise InputError(
-                f"{name!r} is in the zone {point.zone.name!r}, not in {zone.name!r}",
-                "A route joins members of its own zone. Join zones with <zoneRoute>.",
-            )
-        return point
-
-    def gateway(self, end: Point, name: str | None) -> Point:
-        """Return the host or router where a route enters or leaves ``end``."""
-        gateway = end if name is None else self.builder.point(name)
-        if gateway.is_zone:
-            raise InputError(
-                f"{gateway.name!r} is a zone, where a host or a router is needed",
-                "Join zones with <zoneRoute>, and name their gateways in gw_src and"
-                " gw_dst.",
-            )
-        if gateway != end and end not in gateway.zone.lineage:
-            cause = f"the gateway {name!r} is not inside {end.name!r}"
-            raise InputError(cause, "Name one of that zone's hosts or routers.")
-        return gateway
-
-
-def _choice(attribute: str, value: str, choices: list[str]) -> str:
-    if value in choices:
-        return value
-    for choice in choices:
-        if value.strip().lower() == choice.lower():
-            return choice
-    raise InputError(f"unknown {attribute} {value!r}", suggest(value, choices))
+def _above_zero(value: float, text: str) -> float:
+    if not value:
+        cause = f"a bandwidth or a speed cannot be {text!r}"
+        raise InputError(cause, "Give one above zero.")
+    return value
 
 
 def _policy(text: str) -> str:
     if text.upper() == "WIFI":
         raise not_modelled('sharing_policy="WIFI"', "Wi-Fi links")
-    policy = _choice("sharing_policy", text, _POLICIES)
+    policy = choice("sharing_policy", text, _POLICIES)
     return "SPLITDUPLEX" if policy == "FULLDUPLEX" else policy
 
 

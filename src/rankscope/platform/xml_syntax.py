@@ -8,6 +8,10 @@ from rankscope.errors import InputError, suggest
 
 Attributes = dict[str, str]
 
+# The property that marks a generic platform written by rankscope, and its version.
+FORMAT_PROPERTY = "rankscope/format"
+FORMAT_VERSION = 1
+
 _OLD_NAMES = {"AS": "zone", "ASroute": "zoneRoute", "bypassASroute": "bypassZoneRoute"}
 _ROUTES = "route zoneRoute bypassRoute bypassZoneRoute"
 
@@ -60,6 +64,16 @@ def not_modelled(thing: str, meaning: str) -> InputError:
         f"{thing} would change the result, and is not modelled",
         f"rankscope has no {meaning}. Describe the platform without it.",
     )
+
+
+def choice(attribute: str, value: str, choices: list[str]) -> str:
+    """Return the one of ``choices`` that ``value`` spells, in any case."""
+    if value in choices:
+        return value
+    for each in choices:
+        if value.strip().lower() == each.lower():
+            return each
+    raise InputError(f"unknown {attribute} {value!r}", suggest(value, choices))
 
 
 class XmlWalk:

@@ -90,6 +90,11 @@ class Zone:
         """Return the way between two of this zone's vertices: nothing if none."""
         return [Hop(source, source, [LOOPBACK])] if source == destination else []
 
+    def no_route(self, source: Point, destination: Point) -> NoRouteError:
+        cause = f"no route from {source.name!r} to {destination.name!r}"
+        place = f" in the zone {self.name!r}" if self.lineage else ""
+        return NoRouteError(cause + place, self.remedy, self.where)
+
 
 class FullZone(Zone):
     """Only the declared routes exist."""
@@ -207,9 +212,7 @@ def _hops_in_common_zone(source: Point, destination: Point) -> Sequence[Hop]:
         return [bypass]
     hops = zone.hops(leaving[-1], entering[-1])
     if not hops:
-        cause = f"the zone {zone.name!r} has no route"
-        cause += f" from {leaving[-1].name!r} to {entering[-1].name!r}"
-        raise NoRouteError(cause, zone.remedy, zone.where)
+        raise zone.no_route(leaving[-1], entering[-1])
     return hops
 
 
