@@ -43,6 +43,7 @@ cdef class Unit:
     cdef readonly str language
     cdef readonly str producer
     cdef bint loaded
+    cdef bint has_markers
     cdef str folder
     cdef dict functions
     cdef dict file_ids
@@ -63,6 +64,7 @@ cdef class Unit:
     cdef Py_ssize_t rows_up_to(self, uint64_t address) noexcept
     cpdef Instance instance_at(self, uint64_t address)
     cpdef tuple line_at(self, uint64_t address)
+    cdef tuple first_line_at(self, uint64_t address)
 
 
 @cython.final

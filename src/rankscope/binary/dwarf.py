@@ -25,7 +25,7 @@ _LANGUAGES = {
     **dict.fromkeys((0x04, 0x19, 0x1A, 0x21, 0x2A, 0x2B), "c++"),
     **dict.fromkeys((0x07, 0x08, 0x0E, 0x22, 0x23, 0x2D), "fortran"),
 }
-_DEEPEST_NESTING = cython.declare(cython.int, 500)
+_DEEPEST_NESTING = cython.declare(cython.int, 200)
 
 dw = cython.declare(Libdw)
 
@@ -151,6 +151,7 @@ class Unit:
         self.offset = offset
         self.die = Die(cython.NULL, cython.NULL, cython.NULL, 0)
         self.loaded = False
+        self.has_markers = False
 
     def load(self) -> cython.void:
         self.loaded = True
@@ -227,6 +228,7 @@ class Unit:
             row.file = file
             row.line = max(row.line, 0)
             row.column = column
+            self.has_markers |= not row.begins_statement
 
     def _read_children(
         self,
@@ -382,6 +384,17 @@ class Unit:
             return 0, 0
         return row.file, row.line
 
+    def first_line_at(self, address: uint64_t) -> tuple[int, int]:
+        """Like ``line_at``, but of several rows at the address take the first."""
+        addresses = cython.cast(cython.pointer[uint64_t], self.addresses.data)
+        rows = cython.cast(cython.pointer[Row], self.rows.data)
+        for index in range(self.rows_up_to(address - 1), self.addresses.length):
+            if addresses[index] != address:
+                break
+            if not rows[index].ends_sequence:
+                return rows[index].file, rows[index].line
+        return self.line_at(address)
+
 
 class DebugInfo:
     """The DWARF of a file. It is empty if the file has none.
@@ -461,6 +474,10 @@ class DebugInfo:
             if known == len(self.files):
                 self.files.append(plain)
         return known
+
+    def unit_number(self, address: uint64_t) -> int:
+        """Return the index in ``units`` for an address, or -1, reading nothing."""
+        return self.unit_map.owner_at(address)
 
     def unit_at(self, address: uint64_t) -> Unit | None:
         """Return the unit that holds an address. It is valid while the file is open."""

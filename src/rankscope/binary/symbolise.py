@@ -1,12 +1,15 @@
 """Say which function, file and line an address belongs to, inlined calls included."""
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from rankscope.binary.dwarf import DebugInfo, Function
 from rankscope.binary.elf import ElfFile
-from rankscope.binary.names import Canonicaliser, cilk
+from rankscope.binary.names import Canonicaliser, cilk, region_parent
 from rankscope.binary.symbols import SymbolTable
+
+if TYPE_CHECKING:
+    from rankscope.binary.decoder import Decoder
 
 
 class SourceFrame(NamedTuple):
@@ -29,6 +32,8 @@ class Symboliser:
         self.elf = elf
         self.symbols = SymbolTable(elf)
         self._chosen_names = names
+        self._function_names: dict[tuple[str, str, str], str | None] = {}
+        self._region_parents: dict[int, str] = {}
 
     @cached_property
     def names(self) -> Canonicaliser:
@@ -43,10 +48,23 @@ class Symboliser:
     def debug_info(self) -> DebugInfo:
         return DebugInfo(self.elf)
 
+    @cached_property
+    def decoder(self) -> "Decoder":
+        from rankscope.binary.decoder import Decoder
+
+        return Decoder(self.elf)
+
     def function(self, address: int) -> str | None:
         """Return the procedure's name from symbols alone, without opening DWARF."""
         symbol = self.symbols.function_at(address)
         return self.names(symbol.name) if symbol else None
+
+    def callee(self, target: int) -> str | None:
+        """Return the link name that a call reaches: directly, by the PLT or the GOT."""
+        if name := self.symbols.name_at(target) or self.symbols.slots.get(target):
+            return name
+        stubs = self.decoder.architecture.stubs(self.elf.read(target, 16), target)
+        return self.symbols.slots.get(dict(stubs).get(target, 0))
 
     def frames(self, address: int) -> list[SourceFrame]:
         """Return the procedure and then the calls inlined into it, outermost first."""
@@ -57,24 +75,53 @@ class Symboliser:
         frames = []
         while instance and instance.caller:
             callee = instance.function
-            name, link_name = self.name_of(callee), callee.link_name or None
-            frames.append(SourceFrame(name, link_name, files[file], line or None, True))
-            file, line = instance.call_file, instance.call_line
+            # clang inlines the body of a region into a wrapper that has no source.
+            if region_parent(callee.link_name) is None:
+                names = self.name_of(callee), callee.link_name or None
+                frames.append(SourceFrame(*names, files[file], line or None, True))
+                file, line = instance.call_file, instance.call_line
             instance = instance.caller
-        symbol = self.symbols.function_at(address)
-        if symbol:
-            link_name = symbol.name
-            declared = instance.function.name if instance else ""
-            name = self.names(link_name, unit.language if unit else "", declared)
-        elif instance:
-            name, link_name = (
-                self.name_of(instance.function),
-                instance.function.link_name,
-            )
+        function = instance.function if instance else None
+        if symbol := self.symbols.function_at(address):
+            name = self.procedure_name(symbol.name, symbol.address, function)
+            names = name, symbol.name
+        elif function:
+            names = self.name_of(function), function.link_name or None
         else:
-            name = link_name = None
-        frames.append(SourceFrame(name, link_name, files[file], line or None, False))
+            names = None, None
+        frames.append(SourceFrame(*names, files[file], line or None, False))
         return frames[::-1]
 
     def name_of(self, function: Function) -> str | None:
-        return self.names(function.link_name, function.language, function.name) or None
+        """Return the canonical name of a function that DWARF describes."""
+        key = function.link_name, function.language, function.name
+        if key not in self._function_names:
+            self._function_names[key] = self.names(*key) or None
+        return self._function_names[key]
+
+    def procedure_name(
+        self, link_name: str, entry: int, function: Function | None
+    ) -> str:
+        """Return the canonical name of a symbol, given what DWARF has on it."""
+        parent = self._region_parent(entry) if region_parent(link_name) == "" else ""
+        if function is None:
+            return self.names(link_name, parent=parent)
+        return self.names(link_name, function.language, function.name, parent)
+
+    def _region_parent(self, region: int) -> str:
+        if region not in self._region_parents:
+            self._region_parents[region] = ""  # in case regions refer to each other
+            self._region_parents[region] = self._find_region_parent(region)
+        return self._region_parents[region]
+
+    def _find_region_parent(self, region: int) -> str:
+        from rankscope.binary.outlining import address_taker
+
+        taker = address_taker(self.decoder, self.symbols, region)
+        if taker is None:
+            return ""
+        link_name = self.frames(taker)[-1].link_name or ""
+        outer = self.symbols.function_at(taker)
+        if outer and region_parent(link_name) == "":
+            return self._region_parent(outer.address)
+        return link_name

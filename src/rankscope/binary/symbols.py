@@ -61,6 +61,35 @@ class SymbolTable:
     def _addresses(self) -> list[int]:
         return sorted(self._functions)
 
+    @cached_property
+    def function_sizes(self) -> dict[int, int]:
+        """By address: the size of each function, which is 0 if unknown."""
+        return {
+            address: max([alias[2] for alias in aliases])
+            for address, aliases in self._functions.items()
+        }
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[int]]:
+        by_name: dict[str, list[int]] = {}
+        for address, aliases in self._functions.items():
+            for name in {string_at(alias[0], alias[1]) for alias in aliases}:
+                by_name.setdefault(name, []).append(address)
+        return by_name
+
+    def addresses_of(self, name: str) -> list[int]:
+        """Return where the functions of that link name start."""
+        return self._by_name.get(name, [])
+
+    def containing(self, text: str) -> list[Symbol]:
+        """Return the functions whose link names hold the text."""
+        return [
+            Symbol(name, address, self.function_sizes[address])
+            for name, addresses in self._by_name.items()
+            if text in name
+            for address in addresses
+        ]
+
     def aliases(self, address: int) -> list[Symbol]:
         """Return the functions that start at an address, the plainest name first."""
         found = [
@@ -73,6 +102,18 @@ class SymbolTable:
             for names, name, size, unit in self._functions.get(address, ())
         ]
         return sorted(set(found), key=_plainness) if len(found) > 1 else found
+
+    def name_at(self, address: int) -> str | None:
+        """Return the plainest name of the function that starts at an address."""
+        aliases = self.aliases(address)
+        return aliases[0].name if aliases else None
+
+    def around(self, address: int, count: int) -> list[Symbol]:
+        """Return the functions before one, the nearest first, and then those after."""
+        index = bisect_right(self._addresses, address)
+        before = self._addresses[max(index - 1 - count, 0) : max(index - 1, 0)]
+        after = self._addresses[index : index + count]
+        return [self.aliases(start)[0] for start in (*reversed(before), *after)]
 
     def functions(self) -> list[Symbol]:
         """Return one symbol for each function, in order of address."""
