@@ -4,13 +4,14 @@ import random
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from rankscope.collectives.planner import Planner
+from rankscope.collectives.planner import SELECTOR_KEY, Planner
 from rankscope.collectives.proof import Flaw, Message, follow
 from rankscope.collectives.registry import find
 from rankscope.errors import InputError
 from rankscope.trace.collective import Collective
+from rankscope.units import counted
 
-MAX_RANKS = 512  # the proof's memory grows with the square
+MAX_RANKS = 256  # the proof's memory grows with the square
 ROOTED = ("bcast", "reduce", "gather", "gatherv", "scatter", "scatterv")
 _UNEQUAL = ("gatherv", "scatterv", "allgatherv", "alltoallv", "reduce_scatter")
 
@@ -58,7 +59,8 @@ class Case(NamedTuple):
         return calls
 
     def __str__(self) -> str:
-        parts = [f"{len(self.hosts)} ranks on {len(set(self.hosts))} hosts"]
+        ranks, hosts = len(self.hosts), len(set(self.hosts))
+        parts = [f"{counted(ranks, 'rank')} on {counted(hosts, 'host')}"]
         if self.operation in ROOTED:
             parts.append(f"root {self.root}")
         if self.operation != "barrier":
@@ -91,10 +93,11 @@ def _planner(operation: str, name: str, options: Mapping[str, str] | None) -> Pl
     return Planner({**(options or {}), f"smpi/{operation}": name})
 
 
-def check_size(size: int) -> None:
+def check_size(size: int) -> int:
     if not 1 <= size <= MAX_RANKS:
         cause = f"cannot follow a collective on {size} ranks"
         raise InputError(cause, f"Give a rank count from 1 to {MAX_RANKS}.")
+    return size
 
 
 def cases_for(operation: str, size: int) -> Iterator[Case]:
@@ -122,9 +125,9 @@ def check(
 ) -> Verdict:
     """Prove an algorithm on each rank count, and stop at its first flaw."""
     planner = _planner(operation, name, options)
+    sizes = list(map(check_size, sizes))
     followed = 0
     for size in sizes:
-        check_size(size)
         for case in cases_for(operation, size):
             followed += 1
             try:
@@ -134,15 +137,24 @@ def check(
     return Verdict(operation, name, followed)
 
 
-def rounds(name: str, case: Case, options: Mapping[str, str] | None = None) -> Rounds:
-    """Return the messages of one call, each with its round."""
-    check_size(len(case.hosts))
-    if not 0 <= case.root < len(case.hosts):
-        cause = f"the root {case.root} is not among the {len(case.hosts)} ranks"
-        raise InputError(cause, f"Give a root from 0 to {len(case.hosts) - 1}.")
+def rounds(
+    name: str | None, case: Case, options: Mapping[str, str] | None = None
+) -> Rounds:
+    """Return the messages of one call. With no ``name``, the options choose."""
+    options = options or {}
+    name = name or options.get(f"smpi/{case.operation}")
+    name = name or options.get(SELECTOR_KEY, "default")
     planner = _planner(case.operation, name, options)
+    size = len(case.hosts)
+    check_size(size)
+    if case.root != 0 and case.operation not in ROOTED:
+        raise InputError(f"{case.operation} has no root", "Leave the root out.")
+    if not 0 <= case.root < size:
+        cause = f"the root {case.root} is not among the {size} ranks"
+        raise InputError(cause, f"Give a root from 0 to {size - 1}.")
     try:
         messages = follow(planner, case.calls(), case.hosts)
     except Flaw as flaw:
-        raise InputError(f"{case.operation} {name} is wrong: {flaw}") from None
+        cause = f"{case.operation} {name} is wrong: {flaw}"
+        raise InputError(cause, f"This is on {case}.") from None
     return Rounds(name, case, messages, planner.used, planner.fallbacks)

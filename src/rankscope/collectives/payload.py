@@ -3,7 +3,9 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-AS_RECEIVED = -1
+# In place of a set of origins: all that the sender has combined, or last received.
+AS_HELD = -1
+AS_RECEIVED = -2
 
 
 class Span(NamedTuple):
@@ -11,7 +13,7 @@ class Span(NamedTuple):
 
     start: int
     stop: int
-    origin: int | None  # one rank's data, AS_RECEIVED, or None: as the sender holds it
+    origins: int  # whose data, as a bit mask of ranks
 
 
 class Payload(int):
@@ -43,8 +45,11 @@ class Tracer:
         self.payloads: list[object] = []
 
     @staticmethod
-    def name(size: int, start: int, stop: int, origin: int | None) -> Payload:
-        return Payload(size, [Span(start, stop, origin)] if start < stop else [])
+    def name(size: int, start: int, stop: int, origins: range | None) -> Payload:
+        mask = (
+            AS_HELD if origins is None else (1 << origins.stop) - (1 << origins.start)
+        )
+        return Payload(size, [Span(start, stop, mask)] if start < stop else [])
 
     @staticmethod
     def join(parts: list[int]) -> Payload:
@@ -54,7 +59,7 @@ class Tracer:
     @staticmethod
     def as_received(data: int) -> Payload:
         spans = [
-            span._replace(origin=AS_RECEIVED) if span.origin is None else span
+            span._replace(origins=AS_RECEIVED) if span.origins == AS_HELD else span
             for span in spans_of(data)
         ]
         return Payload(data, spans)

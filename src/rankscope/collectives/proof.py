@@ -14,10 +14,12 @@ from typing import NamedTuple
 from rankscope.collectives.payload import AS_RECEIVED, Span, Tracer, spans_of
 from rankscope.collectives.planner import Planner
 from rankscope.collectives.schedule import build
+from rankscope.errors import InputError
 from rankscope.ranks import RankSet
 from rankscope.trace.action import IRECV, ISEND, RECV, SEND, WAIT, WAITALL
 from rankscope.trace.collective import Collective
 
+MAX_STEPS = 1_000_000
 _REDUCTIONS = ("reduce", "allreduce", "reduce_scatter", "scan", "exscan")
 _EXCHANGES = ("alltoall", "alltoallv")
 
@@ -72,10 +74,12 @@ class _Run:
         self.size = len(calls)
         self.bounds = _block_bounds(calls[self.root], self.size)
         tracers = [Tracer(*block) for block in pairwise(self.bounds)]
-        self.programs = [
-            build(planner, call, rank, hosts, tracers[rank])
-            for rank, call in enumerate(calls)
-        ]
+        self.programs = []
+        for rank, call in enumerate(calls):
+            self.programs.append(build(planner, call, rank, hosts, tracers[rank]))
+            if sum(map(len, self.programs)) > MAX_STEPS:
+                cause = f"the call has over {MAX_STEPS:,} steps, too many to follow"
+                raise InputError(cause, "Take fewer ranks or a shorter vector.")
         self.payloads = [tracer.payloads for tracer in tracers]
         cuts = set(self.bounds)
         for payloads in self.payloads:
@@ -181,19 +185,19 @@ class _Run:
 
     def _read(self, send: _Request, span: Span) -> list[tuple[int, int]]:
         state = self.ranks[send.rank]
-        origin = span.origin
-        if origin is None and self.operation in _EXCHANGES:
-            origin = send.rank
-        source = state.last_received if origin == AS_RECEIVED else state.held
-        wanted = -1 if origin is None or origin == AS_RECEIVED else 1 << origin
-        cells = self._cells(span.start, span.stop)
-        contents = [(cell, source[cell] & wanted) for cell in cells]
-        for cell, ranks in contents:
-            if not ranks:
+        origins = span.origins
+        if origins < 0 and self.operation in _EXCHANGES:
+            origins = 1 << send.rank
+        source = state.last_received if origins == AS_RECEIVED else state.held
+        contents = []
+        for cell in self._cells(span.start, span.stop):
+            ranks = source[cell] if origins < 0 else origins
+            if not ranks or ranks & ~source[cell]:
                 raise Flaw(
                     f"rank {send.rank} sends {self._describe(cell)} to rank"
                     f" {send.peer} before it has them"
                 )
+            contents.append((cell, ranks))
         return contents
 
     def _deliver(self, send: _Request) -> None:

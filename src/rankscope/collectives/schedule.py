@@ -253,7 +253,7 @@ class Schedule:
         length = count * self.type_size
         if self._steps.tracer is None:
             return length
-        origin = self.rank if self._is_exchange else None
+        origin = _only(self.rank) if self._is_exchange else None
         if self._is_exchange and self._counts is not None:
             # Each sender lays its blocks out differently, so count them, not bytes.
             return self._steps.tracer.name(length, rank, rank + bool(length), origin)
@@ -273,22 +273,29 @@ class Schedule:
         length = self.displacement(first + number) - start
         return self._span(start * self.type_size, length * self.type_size, None)
 
+    def between(self, origins: range, destinations: range) -> int:
+        """The alltoall blocks from each origin to each destination, both in a row."""
+        if self._counts is not None:
+            raise ValueError("no rank knows the size of another's alltoallv blocks")
+        length = len(destinations) * self.block_count * self.type_size
+        tracer = self._steps.tracer
+        if tracer is None:
+            return len(origins) * length
+        start = self._offset + destinations.start * self.block_count * self.type_size
+        return tracer.name(len(origins) * length, start, start + length, origins)
+
     def relayed(self, number: int, routes: Iterable[tuple[int, int]]) -> int:
-        """``number`` blocks of an alltoall, named by origin and destination.
+        """``number`` alltoall blocks, each given by its origin and its destination.
 
         Only the proof reads ``routes``, so a generator costs a replay nothing.
         """
-        if self._counts is not None:
-            raise ValueError("no rank knows the size of another's alltoallv blocks")
-        length = self.block_count * self.type_size
-        if self._steps.tracer is None:
-            return number * length
-        data = []
-        for origin, destination in routes:
-            data.append(self._span(destination % self.size * length, length, origin))
-        if len(data) != number:
-            raise ValueError(f"relayed() announces {number} blocks of {len(data)}")
-        return self._steps.tracer.join(data)
+        tracer = self._steps.tracer
+        if tracer is None:
+            return self.between(range(number), range(1))
+        blocks = [self.between(_only(origin), _only(to)) for origin, to in routes]
+        if len(blocks) != number:
+            raise ValueError(f"relayed() announces {number} blocks of {len(blocks)}")
+        return tracer.join(blocks)
 
     def as_received(self, data: int) -> int:
         """``data`` as it last came to this rank, without this rank's contribution."""
@@ -305,11 +312,10 @@ class Schedule:
             raise ValueError(f"this rank does not know where block {rank} starts")
         return self._displacements[rank]
 
-    def _span(self, start: int, length: int, origin: int | None) -> int:
+    def _span(self, start: int, length: int, origin: range | None) -> int:
         if self._steps.tracer is None:
             return length
         start += self._offset
-        origin = None if origin is None else origin % self.size
         return self._steps.tracer.name(length, start, start + length, origin)
 
     # Building one collective from others
@@ -374,6 +380,10 @@ class Schedule:
 
     def __init__(self) -> None:
         raise TypeError("schedules are made by a Planner")
+
+
+def _only(rank: int) -> range:
+    return range(rank, rank + 1)
 
 
 def build(

@@ -74,13 +74,7 @@ def _hopping_blocks(comm: Schedule, hop: int) -> Iterator[tuple[int, int]]:
     for distance in range(comm.size):
         if distance & hop:
             origin = comm.rank - distance % hop
-            yield origin, origin + distance
-
-
-def blocks_between(comm: Schedule, origins: range, destinations: range) -> int:
-    """Name the block from each of the origins to each of the destinations."""
-    routes = ((origin, to) for origin in origins for to in destinations)
-    return comm.relayed(len(origins) * len(destinations), routes)
+            yield origin % comm.size, (origin + distance) % comm.size
 
 
 @algorithm("alltoall", "rdb")
@@ -88,7 +82,7 @@ def doubling(comm: Schedule) -> None:
     """Recursive doubling, in which every rank gets every block."""
 
     def all_held(first: int, number: int) -> int:
-        return blocks_between(comm, range(first, first + number), range(comm.size))
+        return comm.between(range(first, first + number), range(comm.size))
 
     recursive_doubling(comm, all_held)
 

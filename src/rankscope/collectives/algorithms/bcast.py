@@ -98,25 +98,32 @@ def streamed_binary_tree(comm: Schedule) -> None:
     _stream_from_rank_0(comm, 2)
 
 
+def pipeline_segment_size(ranks: int, size: int) -> int:
+    """Open MPI's fit of the best segment to the rank count and the vector's bytes."""
+    if ranks < 1.6134e-6 * size + 2.1102:
+        return 128 << 10
+    if ranks < 2.3679e-6 * size + 1.1787:
+        return 64 << 10
+    return 16 << 10 if ranks < 3.2118e-6 * size + 8.7936 else 128 << 10
+
+
 @algorithm("bcast")
 def ompi_pipeline(comm: Schedule) -> None:
     """Segments of 16 to 128 KiB move along a chain, one at a time."""
-    size = comm.vector
-    kibibytes = 128
-    if comm.size >= 1.6134e-6 * size + 2.1102:
-        if comm.size < 2.3679e-6 * size + 1.1787:
-            kibibytes = 64
-        elif comm.size < 3.2118e-6 * size + 8.7936:
-            kibibytes = 16
     parents, children = links(comm, nary, 1)
-    pieces = segments(comm, elements_in(comm, kibibytes << 10))
+    length = elements_in(comm, pipeline_segment_size(comm.size, comm.vector))
+    pieces = segments(comm, length)
     for piece in arriving(comm, parents, pieces, ahead=1):
         for child in children:
             comm.wait(comm.isend(child, piece))
 
 
+def split_segment_size(size: int) -> int:
+    return 1024 if size < 370728 else 8192
+
+
 def _split_segment(comm: Schedule) -> int:
-    return elements_in(comm, 1024 if comm.vector < 370728 else 8192)
+    return elements_in(comm, split_segment_size(comm.vector))
 
 
 @algorithm(

@@ -38,6 +38,10 @@ def binomial(comm: Schedule) -> None:
         comm.send(parent, comm.blocks(comm.rank, subtree))
 
 
+def first_segment_size(block: int) -> int:
+    return 32768 if block > 92160 else 1024
+
+
 @algorithm("gather", "ompi_linear_sync")
 def synchronised(comm: Schedule) -> None:
     """The root calls on each rank in turn, and moves on after a first segment."""
@@ -50,7 +54,7 @@ def synchronised(comm: Schedule) -> None:
         comm.waitall()
         return
     start, stop = comm.displacement(comm.rank), comm.displacement(comm.rank + 1)
-    cut = min(start + elements_in(comm, 32768 if comm.own > 92160 else 1024), stop)
+    cut = min(start + elements_in(comm, first_segment_size(comm.own)), stop)
     comm.recv(comm.root)
     comm.send(comm.root, comm.elements(start, cut))
     comm.send(comm.root, comm.elements(cut, stop))

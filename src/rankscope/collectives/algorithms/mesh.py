@@ -2,7 +2,6 @@
 
 import math
 
-from rankscope.collectives.algorithms.alltoall import blocks_between
 from rankscope.collectives.registry import Need, algorithm
 from rankscope.collectives.schedule import Schedule
 
@@ -59,10 +58,10 @@ def _allgather(comm: Schedule, phases: list[Phase]) -> None:
 def _alltoall(comm: Schedule, phases: list[Phase]) -> None:
     """Share every block until the last phase, which sends each peer only its own."""
     for peers, held in phases[:-1]:
-        everything = blocks_between(comm, held, range(comm.size))
+        everything = comm.between(held, range(comm.size))
         _exchange(comm, peers, [everything] * len(peers))
     peers, held = phases[-1]
-    theirs = [blocks_between(comm, held, _aligned(peer, 1)) for peer in peers]
+    theirs = [comm.between(held, _aligned(peer, 1)) for peer in peers]
     _exchange(comm, peers, theirs)
 
 

@@ -79,22 +79,36 @@ def streamed_chain(comm: Schedule) -> None:
         flat(comm.part(covered, comm.count))
 
 
-def _pipelined(comm: Schedule, tree: Links, segment_size: int | None) -> None:
+def _pipelined(comm: Schedule, tree: Links, segment_size: int) -> None:
     """Open MPI's reduction up any tree: a segment moves on once it is complete."""
     parents, children = tree
-    length = comm.count if segment_size is None else elements_in(comm, segment_size)
+    length = elements_in(comm, segment_size) if segment_size else comm.count
     for piece in arriving(comm, children, segments(comm, length), ahead=1):
         for parent in parents:
             comm.send(parent, piece)
 
 
+def binomial_segment_size(ranks: int, size: int) -> int:
+    """Open MPI's fit to the rank count and the vector's bytes; 0 is no cut."""
+    is_short = size < (20480 if ranks < 8 else 2048)
+    return 1024 if not is_short and ranks > 0.6016 / 1024 * size + 1.3496 else 0
+
+
+def pipeline_segment_size(ranks: int, size: int) -> int:
+    if ranks > 0.0410 / 1024 * size + 9.7128:
+        return 1024
+    return 32768 if ranks > 0.0033 / 1024 * size + 1.6761 else 65536
+
+
+def chain_count(ranks: int) -> int:
+    return min(ranks // 2, 32)
+
+
 @algorithm("reduce")
 def ompi_binomial(comm: Schedule) -> None:
     """Up a binomial tree; vectors of middle size go in 1 KiB segments."""
-    size = comm.vector
-    is_short = size < (20480 if comm.size < 8 else 2048)
-    is_cut = not is_short and comm.size > 0.6016 / 1024 * size + 1.3496
-    _pipelined(comm, links(comm, knomial), 1024 if is_cut else None)
+    segment_size = binomial_segment_size(comm.size, comm.vector)
+    _pipelined(comm, links(comm, knomial), segment_size)
 
 
 @algorithm("reduce")
@@ -106,24 +120,20 @@ def ompi_binary(comm: Schedule) -> None:
 @algorithm("reduce")
 def ompi_chain(comm: Schedule) -> None:
     """Along up to 32 chains, in 64 KiB segments."""
-    _pipelined(comm, links(comm, chains, min(comm.size // 2, 32)), 65536)
+    _pipelined(comm, links(comm, chains, chain_count(comm.size)), 65536)
 
 
 @algorithm("reduce")
 def ompi_pipeline(comm: Schedule) -> None:
     """Along one chain, in segments of 1 to 64 KiB."""
-    kibibytes = comm.vector / 1024
-    if comm.size > 0.0410 * kibibytes + 9.7128:
-        segment_size = 1024
-    else:
-        segment_size = 32768 if comm.size > 0.0033 * kibibytes + 1.6761 else 65536
+    segment_size = pipeline_segment_size(comm.size, comm.vector)
     _pipelined(comm, links(comm, chains, 1), segment_size)
 
 
 @algorithm("reduce")
 def ompi_in_order_binary(comm: Schedule) -> None:
     """Up a binary tree that keeps rank order, to the last rank and on to the root."""
-    _pipelined(comm, in_order_binary(comm.rank, comm.size), None)
+    _pipelined(comm, in_order_binary(comm.rank, comm.size), 0)
     last = comm.size - 1
     if comm.rank == last != comm.root:
         comm.send(comm.root, comm.vector)
