@@ -33,19 +33,20 @@ class Planner:
     """Plans collectives as the options in ``OPTION_KEYS`` ask.
 
     A rule decides if one covers the call, else ``smpi/<collective>``, else the
-    selector. ``rules`` stands in for a rules file.
+    selector.
     """
 
-    def __init__(self, options: Mapping[str, str], rules: Rules | None = None) -> None:
+    def __init__(self, options: Mapping[str, str]) -> None:
         self.fallbacks: list[str] = []
         self.used: dict[str, set[str]] = {}
         self.arity = _parse_arity(options.get(ARITY_KEY, "4"))
         self._selector = _check_selector(options.get(SELECTOR_KEY) or "default")
-        if rules is None and options.get(RULES_KEY):
-            from rankscope.collectives.rules import read_rules
+        self._rules: Rules | None = None
+        if options.get(RULES_KEY):
+            from rankscope.collectives.rules import load_rules
 
-            rules = read_rules(options[RULES_KEY])
-        self._rules = rules
+            self._rules = load_rules(options[RULES_KEY])
+        self._latest = ""
         self._layouts: dict[int, tuple[Sequence[int], Layout]] = {}
         # Under the name None is the configured algorithm.
         self._found: dict[tuple[str, str | None], Algorithm] = {
@@ -57,6 +58,11 @@ class Planner:
     def plan(self, call: Collective, rank: int, hosts: Sequence[int]) -> Program:
         """Return one rank's steps. ``hosts`` has the host of each rank of the call."""
         return build(self, call, rank, hosts)
+
+    def choice(self, call: Collective, rank: int, hosts: Sequence[int]) -> str:
+        """Return the name of the algorithm that runs a call, after any fallback."""
+        self.plan(call, rank, hosts)
+        return self._latest  # those that it calls finish before it
 
     def run(self, comm: Schedule, operation: str, name: str | None) -> None:
         """Have an algorithm add its steps to ``comm``: by default, the chosen one."""
@@ -75,7 +81,9 @@ class Planner:
             choice = _run_users(entry, comm)
         if choice is not None:
             self.run(comm, operation, choice)
-        elif operation in self.used:
+            return
+        self._latest = entry.name
+        if operation in self.used:
             self.used[operation].add(entry.name)
         else:
             self.used[operation] = {entry.name}

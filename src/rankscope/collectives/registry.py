@@ -150,6 +150,12 @@ def algorithms(operation: str | None = None) -> list[Algorithm]:
     ]
 
 
+def own_algorithms() -> list[Algorithm]:
+    """Return those that the user has registered, under each of their names."""
+    known = (entry for entries in _known.values() for entry in entries.values())
+    return [entry for entry in known if not entry.is_builtin]
+
+
 def find(operation: str, name: str) -> Algorithm:
     """Return one algorithm, importing no more than it takes."""
     entry = _search(operation, name)

@@ -1,26 +1,27 @@
 """Tables that choose an algorithm by communicator size and message size.
 
 A row such as ``8: rdb 8K rab_rdb`` holds from 8 ranks up to the next row: ``rdb``
-below 8 KiB, and ``rab_rdb`` from there on. A rules file has a version line, then one
-row on each line, after the name of its collective.
+below 8 KiB, and ``rab_rdb`` from there on. A dash leaves the choice to the other
+options. A rules file has a version line, then a collective and a row on each line.
 """
 
 from __future__ import annotations
 
+import os
 from bisect import bisect_right
 from typing import TYPE_CHECKING
 
-from rankscope.collectives.registry import find
+from rankscope.collectives.registry import check_operation, find
 from rankscope.errors import InputError
 
 if TYPE_CHECKING:
     from rankscope.collectives.schedule import Schedule
-    from rankscope.files import StrPath
 
     Row = list[tuple[int, str]]  # ascending: from this many bytes on, this algorithm
 
 HEADER = "rankscope rules"
 VERSION = 1
+NO_RULE = "-"
 _MULTIPLES = {"K": 1 << 10, "M": 1 << 20, "G": 1 << 30}
 _EXAMPLE = "Write rows such as:  allreduce 8: rdb 8K rab_rdb"
 
@@ -53,7 +54,8 @@ class Rules:
         if start is None:
             return None
         row = table[start]
-        return row[bisect_right(row, size, key=lambda entry: entry[0]) - 1][1]
+        _, name = row[bisect_right(row, size, key=lambda entry: entry[0]) - 1]
+        return None if name == NO_RULE else name
 
     def add_row(self, operation: str, text: str) -> Row:
         """Add a row such as ``8: rdb 8K rab_rdb``."""
@@ -90,13 +92,16 @@ def _parse_number(word: str) -> int:
     return int(digits) * _MULTIPLES.get(word[-1], 1)
 
 
-def read_rules(path: StrPath) -> Rules:
-    """Read a rules file, such as ``rankscope tune`` writes."""
+def load_rules(source: str) -> Rules:
+    """Read rules such as ``rankscope tune`` writes, given their text or their file."""
     from rankscope.files import read_text
 
+    is_text = source.startswith(f"{HEADER} ") and not os.path.exists(source)
+    text = source if is_text else read_text(source, "rules file")
+    path = "the rules" if is_text else source
     lines = [
         (number, words)
-        for number, line in enumerate(read_text(path, "rules file").split("\n"), 1)
+        for number, line in enumerate(text.split("\n"), 1)
         if (words := line.partition("#")[0].split())
     ]
     rules = Rules()
@@ -105,8 +110,10 @@ def read_rules(path: StrPath) -> Rules:
             if position == 0:
                 _check_header(words)
                 continue
+            check_operation(words[0])
             for _, name in rules.add_row(words[0], " ".join(words[1:])):
-                find(words[0], name)
+                if name != NO_RULE:
+                    find(words[0], name)
         except InputError as error:
             raise error.at(f"{path}:{number}") from None
     return rules

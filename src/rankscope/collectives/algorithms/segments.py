@@ -11,6 +11,10 @@ from rankscope.errors import InputError
 MAX_SEGMENTS_OF_ALL_RANKS = 1 << 24
 
 
+class TooManySegmentsError(InputError):
+    """A pipelined algorithm would not fit in memory at this size."""
+
+
 def elements_in(comm: Schedule, size: int) -> int:
     """Return how many elements make a segment of ``size`` bytes."""
     return max(size // max(comm.type_size, 1), 1)
@@ -18,7 +22,7 @@ def elements_in(comm: Schedule, size: int) -> int:
 
 def check_segment_count(comm: Schedule, number: int) -> None:
     if number * comm.size > MAX_SEGMENTS_OF_ALL_RANKS:
-        raise InputError(
+        raise TooManySegmentsError(
             f"a pipelined collective would pass {number:,} segments through each of"
             f" {comm.size:,} ranks, over the limit of {MAX_SEGMENTS_OF_ALL_RANKS:,}",
             "Choose an algorithm without segments; 'rankscope collectives' lists them.",

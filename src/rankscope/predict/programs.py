@@ -1,0 +1,43 @@
+# cython: infer_types=True
+"""The scans of whole programs that tune and sweep need, at compiled speed."""
+
+import cython
+from cython.cimports.cpython.bytes import PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from cython.cimports.libc.string import memcpy, memset
+from cython.cimports.rankscope.trace.action import COLLECTIVE, ICOLLECTIVE, Action
+
+from rankscope.trace.program import Program
+
+
+def collective_calls(program: Program) -> dict[int, list[int]]:
+    """Return, for each communicator, the indices in ``Trace.collectives`` in order."""
+    calls: dict[int, list[int]] = {}
+    for index in range(program.length):
+        action = program.actions + index
+        if action.kind in (COLLECTIVE, ICOLLECTIVE):
+            calls.setdefault(action.communicator, []).append(action.peer)
+    return calls
+
+
+def pack(program: Program) -> bytes:
+    """Return the actions as bytes, which are equal for equal programs."""
+    size: cython.Py_ssize_t = program.length * cython.sizeof(Action)
+    packed: bytes = PyBytes_FromStringAndSize(cython.NULL, size)
+    copies = cython.cast(cython.pointer[Action], PyBytes_AS_STRING(packed))
+    memset(copies, 0, size)  # and copy field by field, to leave the padding blank
+    for index in range(program.length):
+        action, copy = program.actions + index, copies + index
+        copy.amount, copy.peer, copy.tag = action.amount, action.peer, action.tag
+        copy.slot, copy.communicator = action.slot, action.communicator
+        copy.site, copy.kind = action.site, action.kind
+        copy.mode, copy.datatype = action.mode, action.datatype
+    return packed
+
+
+def unpack(packed: bytes) -> Program:
+    program: Program = Program()
+    length: cython.Py_ssize_t = len(packed) // cython.sizeof(Action)
+    program.reserve(length)
+    memcpy(program.actions, PyBytes_AS_STRING(packed), length * cython.sizeof(Action))
+    program.length = length
+    return program

@@ -1,0 +1,88 @@
+"""The outcome of tuning, for people and as JSON."""
+
+from rankscope.collectives.planner import SELECTOR_KEY
+from rankscope.predict.call_classes import CallClass
+from rankscope.predict.tune import Choice, Tuning
+from rankscope.report.mpi_settings import environment, settings_text, usage
+from rankscope.report.terminal import PLAIN, Palette, printable, table
+from rankscope.units import counted, format_size, format_time
+
+_UNSIZED = ("barrier", "alltoallv", "gatherv", "scatterv")
+
+
+def _sizes(calls: CallClass) -> str:
+    if calls.operation in _UNSIZED:
+        return "-"
+    return " to ".join(dict.fromkeys(map(format_size, (calls.smallest, calls.largest))))
+
+
+def _row(choice: Choice) -> list[str]:
+    calls = choice.calls
+    row = [calls.operation, f"{calls.ranks:,}", _sizes(calls), f"{calls.calls:,}"]
+    row += [choice.current, format_time(choice.current_alone)]
+    if choice.best == choice.current:
+        return [*row, "the same", "", ""]
+    alone = format_time(choice.alone[choice.best])
+    return [*row, choice.best, alone, format_time(choice.gain)]
+
+
+def tuning_text(tuning: Tuning, path: str | None, paint: Palette = PLAIN) -> str:
+    before, after = f"{tuning.baseline_time:.7g} s", f"{tuning.tuned_time:.7g} s"
+    if not tuning.choices:
+        headline = f"Predicted time: {before}; the trace has no collective to tune"
+    elif tuning.gain:
+        headline = (
+            f"Predicted time: {after} in place of {before} ({tuning.gain:.1%} less)"
+        )
+    else:
+        headline = f"Predicted time: {before}, which no other algorithm improves"
+    lines = [paint(headline, "bold"), ""]
+    if tuning.choices:
+        heads = "Collective", "ranks", "size", "calls", "now", "alone", "best", "alone"
+        rows = [[*heads, "saves"], *map(_row, tuning.choices)]
+        lines += [*table(rows, "<>>><><>>"), ""]
+    tried = "every candidate" if tuning.is_exhaustive else "the best few; see --top"
+    setting = [
+        ["Platform", tuning.platform],
+        ["Baseline", f"the {tuning.cfg.get(SELECTOR_KEY, 'configured')} algorithms"],
+        ["Tried", f"{counted(tuning.replays, 'replay')} of the trace, with {tried}"],
+    ]
+    if tuning.target.library is not None:
+        setting.append(["Library", tuning.target.library.path])
+    lines += [*table(setting, "<<"), ""]
+    if path is None:
+        lines.append("Save the choices with -o FILE; --format says for which MPI.")
+    else:
+        lines.append(f"Wrote {printable(path)}. To use it:")
+        lines += [f"  {printable(line)}" for line in usage(tuning, path)]
+    return "\n".join(lines)
+
+
+def tuning_json(tuning: Tuning, path: str | None) -> dict[str, object]:
+    return {
+        "baseline_time": tuning.baseline_time,
+        "tuned_time": tuning.tuned_time,
+        "gain": tuning.gain,
+        "choices": [
+            {
+                "collective": choice.calls.operation,
+                "ranks": choice.calls.ranks,
+                "smallest": choice.calls.smallest,
+                "largest": choice.calls.largest,
+                "calls": choice.calls.calls,
+                "current": choice.current,
+                "best": choice.best,
+                "gain_seconds": choice.gain,
+                "seconds_alone": choice.alone,
+            }
+            for choice in tuning.choices
+        ],
+        "rules": str(tuning.rules),
+        "format": tuning.target.name,
+        "settings": settings_text(tuning),
+        "environment": None if path is None else environment(tuning, path),
+        "platform": tuning.platform,
+        "replays": tuning.replays,
+        "is_exhaustive": tuning.is_exhaustive,
+        "warnings": tuning.warnings,
+    }
