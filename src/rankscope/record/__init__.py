@@ -1,0 +1,1 @@
+"""The library preloaded into a job, what it publishes, and what it records."""

@@ -1,0 +1,70 @@
+/* What the generated entry points share with the core.
+ *
+ * No intercepted call takes a floating-point argument, so each argument is one machine
+ * word, whatever the MPI makes of its handles. Every entry point takes as many words as
+ * the longest call has, and passes them all on: the callee ignores the surplus. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "format.h"
+
+typedef uintptr_t word;
+
+#define PARAMETERS                                                                     \
+    word a, word b, word c, word d, word e, word f, word g, word h, word i, word j,    \
+        word k, word l, word m, word n
+#define ARGUMENTS a, b, c, d, e, f, g, h, i, j, k, l, m, n
+
+enum role {
+    COMM, NEW_COMM, OLD_COMM, ROOT,
+    DESTINATION, SEND_TAG, SEND_BUFFER,
+    SEND_COUNT, SEND_COUNTS, SEND_TYPE, SEND_TYPES,
+    SOURCE, RECEIVE_TAG, RECEIVE_BUFFER,
+    RECEIVE_COUNT, RECEIVE_COUNTS, RECEIVE_TYPE, RECEIVE_TYPES,
+    REQUEST, REQUEST_COUNT, REQUEST_VALUE, MESSAGE,
+    STATUS, FLAG, INDEX, ENDED, INDICES,
+    ROLE_COUNT,
+};
+
+enum form { BLOCKING, IMMEDIATE, PERSISTENT, POLLING };
+
+struct call;
+
+/* What to do around the calls of one kind. Either function may be missing. */
+struct family {
+    void (*before)(struct call *);
+    void (*after)(struct call *);
+};
+
+/* One row of the table of calls. */
+struct signature {
+    const char *name;
+    const struct family *family;
+    uint8_t form;
+    uint8_t variant; /* an enum send_mode or an enum pattern */
+    bool is_large;
+    uint8_t position[ROLE_COUNT]; /* from 1; 0 if no argument has that role */
+};
+
+/* A symbol that this library defines, and the definition that it hides. */
+struct entry {
+    const char *symbol;
+    const struct signature *signature;
+    int (*hidden)(PARAMETERS);
+};
+
+extern const char *const c_entry_symbols[]; /* ends with NULL */
+
+int intercept(PARAMETERS, struct entry *entry, void *return_address);
+int intercept_fortran(PARAMETERS, struct entry *entry, void *return_address);
+
+#define ENTRY(name, row, handler)                                                      \
+    __attribute__((visibility("default"))) int name(PARAMETERS)                        \
+    {                                                                                  \
+        static struct entry entry = {.symbol = #name, .signature = row};               \
+        return handler(ARGUMENTS, &entry, __builtin_return_address(0));                \
+    }
+#define C_ENTRY(name, row) ENTRY(name, &row, intercept)
+#define FORTRAN_ENTRY(name) ENTRY(name, 0, intercept_fortran)

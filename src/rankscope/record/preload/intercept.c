@@ -1,0 +1,214 @@
+/* The path of every intercepted call: note it, make it, note its outcome. */
+#include <pthread.h>
+#include <sched.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "core.h"
+#include "journal.h"
+#include "stream.h"
+
+enum { MPI_FAILURE = 16 }; /* an error class in both families */
+
+static __thread struct thread this_thread __attribute__((tls_model("initial-exec")));
+static pthread_key_t thread_key; /* only for its destructor */
+static atomic_flag library_lock = ATOMIC_FLAG_INIT;
+static atomic_bool is_observing;
+static int threads_inside;
+
+/* Below MPI_THREAD_MULTIPLE the program itself keeps its calls apart. */
+void lock_library(void)
+{
+    if (state->is_threaded)
+        while (atomic_flag_test_and_set_explicit(&library_lock, memory_order_acquire))
+            sched_yield();
+}
+
+void unlock_library(void)
+{
+    atomic_flag_clear_explicit(&library_lock, memory_order_release);
+}
+
+void complain(const char *format, ...)
+{
+    char message[1024];
+    va_list values;
+    va_start(values, format);
+    vsnprintf(message, sizeof message, format, values);
+    va_end(values);
+    dprintf(STDERR_FILENO, "rankscope: %s\n", message);
+}
+
+/* Its entry stays, blank, and is taken over by a later thread. */
+static void forget_thread(void *data)
+{
+    struct thread *thread = data;
+    if (is_observing)
+        __atomic_store_n(&state->callers[thread->caller].thread_id, 0, __ATOMIC_RELEASE);
+    free(thread->scratch);
+    *thread = (struct thread){0};
+}
+
+static void add_caller(struct thread *thread)
+{
+    begin_update();
+    uint32_t index = 1, used = state->tables[CALLERS].used;
+    while (index < used && state->callers[index].thread_id)
+        index++;
+    if (index == used && !(index = allocate(CALLERS)))
+        give_up("it has too many threads");
+    state->callers[index] = (struct caller){.thread_id = syscall(SYS_gettid)};
+    thread->caller = index;
+    pthread_setspecific(thread_key, thread);
+}
+
+static void forget_all_in_child(void)
+{
+    is_observing = false;
+    close_state_in_child();
+    abandon_stream();
+}
+
+static bool start_observing(void)
+{
+    if (!open_state() || pthread_key_create(&thread_key, forget_thread) != 0)
+        return false;
+    pthread_atfork(NULL, NULL, forget_all_in_child);
+    return is_observing = true;
+}
+
+void stop_observing(enum phase phase)
+{
+    is_observing = false;
+    begin_update();
+    state->phase = phase;
+}
+
+void give_up(const char *reason)
+{
+    if (!is_observing)
+        return;
+    complain("rank %d runs on unobserved, because %s", state->rank, reason);
+    cut_stream(reason);
+    stop_observing(UNOBSERVED);
+}
+
+void *scratch_memory(struct call *call, size_t size)
+{
+    struct thread *thread = call->thread;
+    if (size > thread->scratch_size || !thread->scratch) {
+        free(thread->scratch);
+        thread->scratch_size = 2 * size + 1;
+        if (!(thread->scratch = malloc(thread->scratch_size)))
+            give_up("memory ran out");
+    }
+    return thread->scratch;
+}
+
+void demand_status(struct call *call, void *spare)
+{
+    if (spare && has(call, STATUS) && argument(call, STATUS) == abi.status_ignore)
+        call->arguments[call->signature->position[STATUS]] = (word)spare;
+}
+
+/* Polls change nothing until they succeed, so a spinning rank can be read at leisure. */
+static inline void enter(struct call *call, void *return_address)
+{
+    const struct signature *signature = call->signature;
+    lock_library();
+    journal_enter(signature->form == POLLING);
+    call->site = find_site(signature, return_address);
+    if (!call->thread->caller)
+        add_caller(call->thread);
+    if (signature->form != POLLING) {
+        begin_update();
+        struct caller *caller = caller_of(call);
+        caller->site = call->site;
+        caller->is_inside = true;
+        caller->awaits_unknown = false;
+    }
+    if (has(call, COMM))
+        call->communicator = find_communicator(as_handle(argument(call, COMM)));
+    if (signature->family->before)
+        signature->family->before(call);
+    threads_inside++;
+    end_update();
+    unlock_library();
+}
+
+static inline void leave(struct call *call)
+{
+    lock_library();
+    if (is_observing) {
+        if (call->signature->form != POLLING)
+            begin_update();
+        if (call->signature->family->after)
+            call->signature->family->after(call);
+        if (call->error)
+            log_omission(OMIT_FAILED);
+        if (--threads_inside > 0 && !call->is_fruitless)
+            log_omission(OMIT_CONCURRENT);
+        struct caller *caller = caller_of(call);
+        caller->site = call->site;
+        caller->is_inside = false;
+        state->progress += !call->is_fruitless;
+        end_update();
+        journal_leave(call->site, call->is_fruitless);
+    }
+    unlock_library();
+}
+
+static bool find_hidden_definition(struct entry *entry)
+{
+    if (!(entry->hidden = find_hidden_symbol(entry->symbol)))
+        complain("the program calls %s, which its MPI does not have", entry->symbol);
+    return entry->hidden;
+}
+
+static bool wants(const struct signature *signature)
+{
+    if (is_observing)
+        return true;
+    if (state || signature->family != &initialization_family)
+        return false;
+    retract_missing_calls();
+    if (bind_mpi())
+        return start_observing();
+    complain("this process runs unobserved: its MPI has neither Open MPI's ABI nor MPICH's");
+    return false;
+}
+
+int intercept(PARAMETERS, struct entry *entry, void *return_address)
+{
+    if (!entry->hidden && !find_hidden_definition(entry))
+        return MPI_FAILURE;
+    struct thread *thread = &this_thread;
+    if (thread->is_inside || !wants(entry->signature))
+        return entry->hidden(ARGUMENTS);
+
+    word words[] = {0, ARGUMENTS};
+    struct call call = {.signature = entry->signature, .arguments = words, .thread = thread};
+    thread->is_inside = true;
+    enter(&call, thread->fortran_return_address ?: return_address);
+    call.error = entry->hidden(words[1], words[2], words[3], words[4], words[5], words[6],
+                               words[7], words[8], words[9], words[10], words[11],
+                               words[12], words[13], words[14]);
+    leave(&call);
+    thread->is_inside = false;
+    return call.error;
+}
+
+/* The binding goes on to call MPI_X or PMPI_X, where the call is noted, once. */
+int intercept_fortran(PARAMETERS, struct entry *entry, void *return_address)
+{
+    if (!entry->hidden && !find_hidden_definition(entry))
+        return MPI_FAILURE;
+    void *outer = this_thread.fortran_return_address;
+    this_thread.fortran_return_address = outer ?: return_address;
+    int result = entry->hidden(ARGUMENTS);
+    this_thread.fortran_return_address = outer;
+    return result;
+}

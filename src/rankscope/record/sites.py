@@ -1,0 +1,57 @@
+"""Give recorded call sites their files, lines and functions."""
+
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+
+from rankscope.errors import RankscopeError
+from rankscope.record.tables import RawSite
+from rankscope.trace.model import Site
+
+# A module's path and build id, and an address in it.
+Address = tuple[str, str, int]
+# A file, a line and a function.
+Source = tuple[str | None, int | None, str | None]
+
+
+def address_of(site: RawSite) -> Address:
+    return site.module, site.build_id, site.address
+
+
+def describe(site: RawSite, sources: dict[Address, Source]) -> Site:
+    if site.file:
+        return Site(site.file, site.line or None, site.function or None, site.call)
+    file, line, function = sources.get(address_of(site), (None, None, None))
+    return Site(file, line, function, site.call, site.module or None, site.address)
+
+
+def find_sources(sites: Iterable[RawSite]) -> dict[Address, Source]:
+    """Look the sites up in their modules, leaving out any that is gone or rebuilt."""
+    addresses = sorted({address_of(site) for site in sites if site.module})
+    return {
+        address: source
+        for (path, build_id), group in groupby(addresses, lambda each: each[:2])
+        for address, source in _search_module(path, build_id, group)
+    }
+
+
+def _search_module(
+    path: str, build_id: str, addresses: Iterable[Address]
+) -> Iterator[tuple[Address, Source]]:
+    from rankscope.binary.elf import ElfFile
+    from rankscope.binary.symbolise import Symboliser
+
+    try:
+        with ElfFile(path) as module:
+            if (module.build_id or "") != build_id:
+                return
+            symboliser = Symboliser(module)
+            for address in addresses:
+                frames = symboliser.frames(address[2])
+                # MPI's C++ bindings are inline functions, and not the user's code.
+                while len(frames) > 1 and (frames[-1].function or "").startswith(
+                    "MPI::"
+                ):
+                    frames.pop()
+                yield address, (frames[-1].file, frames[-1].line, frames[-1].function)
+    except (RankscopeError, ValueError):
+        return  # the module and the address still say where
