@@ -1,0 +1,92 @@
+"""The options of every command that looks at a running job."""
+
+import argparse
+import math
+import sys
+import time
+from collections.abc import Callable, Iterable
+
+from rankscope.cli._console import warn
+from rankscope.errors import InputError, RankscopeError
+from rankscope.live.hosts import TIMEOUT
+from rankscope.live.jobs import Job, find_job, still_running
+from rankscope.live.problems import Problem
+from rankscope.ranks import RankSet
+
+_CLEAR_SCREEN = "\x1b[H\x1b[2J"
+_LONGEST_WAIT = 1e6
+
+
+def rank_set(text: str) -> RankSet:
+    try:
+        ranks = RankSet.parse(text)
+    except InputError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+    if not ranks:
+        raise argparse.ArgumentTypeError("no rank is named. Write a set like 0-3,8.")
+    return ranks
+
+
+def seconds(text: str) -> float:
+    try:
+        value = float(text.removesuffix("s"))
+    except ValueError:
+        value = math.nan
+    if not 0 < value <= _LONGEST_WAIT:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a positive number of seconds"
+        )
+    return value
+
+
+def add_job_arguments(parser: argparse.ArgumentParser, ranks: bool = True) -> None:
+    parser.add_argument(
+        "job",
+        nargs="?",
+        metavar="JOB",
+        help="the launcher's pid or a Slurm job id (default: your only job)",
+    )
+    if ranks:
+        parser.add_argument(
+            "-r", "--ranks", type=rank_set, metavar="SET", help="only these, like 0-3,8"
+        )
+    parser.add_argument(
+        "--hosts",
+        help="the job's hosts, like n[1-3], if its launcher is not on this one",
+    )
+    parser.add_argument(
+        "--timeout",
+        type=seconds,
+        default=TIMEOUT,
+        metavar="SECONDS",
+        help="how long to wait for other hosts (default: %(default)g)",
+    )
+
+
+def chosen_job(args: argparse.Namespace, any_program: bool = False) -> Job:
+    job = find_job(args.job, any_program)
+    return job._replace(hosts=(args.hosts,)) if args.hosts else job
+
+
+def warn_of(problems: Iterable[Problem]) -> None:
+    sys.stdout.flush()
+    for problem in problems:
+        warn(str(problem))
+
+
+def watch(job: Job, show: Callable[[Job], object], period: float, clear: bool) -> None:
+    """Show a job again and again, until it ends or the user interrupts."""
+    show(job)
+    while True:
+        sys.stdout.flush()
+        time.sleep(period)
+        if now := still_running(job):
+            if clear and sys.stdout.isatty():
+                print(_CLEAR_SCREEN, end="")
+            try:
+                show(now)
+            except RankscopeError as error:  # Its ranks may be ending just now.
+                warn(str(error))
+        else:
+            warn(f"job {job.name} has ended")
+            return
