@@ -177,12 +177,17 @@ def _procedure(root: Entry, address: int) -> Entry | None:
     return None
 
 
+def _source_order(entry: Entry) -> int:
+    """GCC lists an inlined call's arguments backwards, but not their origins."""
+    return (entry.reference(dw.AT_ABSTRACT_ORIGIN) or entry).identity
+
+
 def _declarations(scopes: list[Entry]) -> list[list[_Declaration]]:
     levels: list[dict[str, _Declaration]] = []
     for scope in scopes:
         if scope.tag in _FUNCTIONS:
             levels.append({})
-        for entry in scope.children():
+        for entry in sorted(scope.children(), key=_source_order):
             tag, name = entry.tag, entry.name
             made_up = entry.flag(dw.AT_ARTIFICIAL) and name != "this"
             defined = name and not made_up and not entry.has(dw.AT_DECLARATION)

@@ -56,7 +56,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     modes = parser.add_argument_group("modes").add_mutually_exclusive_group()
 
     def mode(function: object, *flags: str, help: str) -> None:
-        modes.add_argument(*flags, dest="mode", action="store_const", const=function, help=help)
+        modes.add_argument(
+            *flags, dest="mode", action="store_const", const=function, help=help
+        )
 
     mode(_stack_trace, "-x", "--stack-trace", help="show stack traces")
     mode(_proc_summary, "--proc-summary", help="show a row for each process")
@@ -72,7 +74,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         (("-c", "--compress"), padb.COMPRESSED, "show equal output once"),
         (("-C", "--compress-long"), padb.BY_RANK, "show a block for each rank"),
     ):
-        layouts.add_argument(*flags, dest="layout", action="store_const", const=layout, help=text)
+        layouts.add_argument(
+            *flags, dest="layout", action="store_const", const=layout, help=text
+        )
 
     either = argparse.BooleanOptionalAction
     add("--strip-below-main", action=either, default=True, help="cut above main")
@@ -199,7 +203,9 @@ def main(argv: list[str]) -> int:
     if args.full_report:
         args.mode, args.jobs = _full_report, [args.full_report, *args.jobs]
     if args.mode is None:
-        raise UsageError("no mode is given", "For a merged tree:  rankscope padb -a -x -t")
+        raise UsageError(
+            "no mode is given", "For a merged tree:  rankscope padb -a -x -t"
+        )
     if args.tree and args.mode not in (_stack_trace, _full_report):
         raise UsageError("-t goes only with -x")
     jobs = _chosen_jobs(args)

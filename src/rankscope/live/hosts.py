@@ -14,7 +14,7 @@ import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from rankscope.errors import InputError
+from rankscope.errors import InputError, RankscopeError
 from rankscope.live.jobs import Job, Rank
 from rankscope.live.problems import Failure, Problem, as_error, grouped
 from rankscope.ranks import RankSet
@@ -76,6 +76,20 @@ def gather(
     if not seen:
         raise as_error(problems).at(f"job {job.name}")
     return Gathered(size, sorted(answers, key=lambda each: each.ranks[0]), problems)
+
+
+def sized(job: Job, timeout: float = 3.0) -> Job:
+    """Return a job with its size, asking other hosts if only its launcher is here."""
+    if job.size or job.ranks or not job.root:
+        return job
+    try:
+        return job._replace(size=gather(job, do_nothing, timeout=timeout).size)
+    except RankscopeError:
+        return job
+
+
+def do_nothing(ranks: list[Rank], options: None) -> None:
+    """The task that only finds the ranks."""
 
 
 def run_here(task: Task, ranks: list[Rank], options: Any) -> Answer:

@@ -84,6 +84,24 @@ def find_job(name: str | int | None = None, any_program: bool = False) -> Job:
     return _single_process(name, processes[pid], any_program)
 
 
+def still_running(job: Job) -> Job | None:
+    """Return a job as it is now, with the ranks that it has left."""
+    try:
+        now = find_job(job.name, job.launcher == SINGLE)
+    except RankscopeError:
+        return None
+    return now._replace(hosts=job.hosts) if now.key == job.key else None
+
+
+def user_id(name: str | None) -> int | None:
+    import pwd
+
+    try:
+        return pwd.getpwnam(name).pw_uid if name else None
+    except KeyError:
+        raise InputError(f"there is no user {name!r}", "Give a login name.") from None
+
+
 def visible_processes() -> Processes:
     """Return the processes whose variables we may read."""
     return Processes(os.getuid() or None)

@@ -22,6 +22,11 @@ def is_mpi(name: str) -> bool:
     return bool(_MPI.match(name))
 
 
+def is_mpi_proper(name: str) -> bool:
+    """Whether this is a library with MPI's own entry points, not one beneath it."""
+    return bool(re.match(_MPI_PROPER, name))
+
+
 def maps_mpi(maps: bytes) -> bool:
     """Whether the text of ``/proc/PID/maps`` lists an MPI library."""
     return bool(_MPI_IN_MAPS.search(maps))
@@ -33,6 +38,14 @@ def is_mpi4py(path: str) -> bool:
 
 def is_system(name: str) -> bool:
     return bool(_SYSTEM.match(name))
+
+
+def is_runtime(name: str) -> bool:
+    """Whether this is a library that both the user's code and MPI may call."""
+    compilers = name.startswith(
+        ("libstdc++", "libc++", "libgcc", "libgfortran", "libm.")
+    )
+    return compilers or is_system(name) or is_mpi(name) or bool(_HELPER.match(name))
 
 
 def is_python(name: str) -> bool:

@@ -93,7 +93,21 @@ def host_processes(ranks: list[Rank], options: dict[str, Any]) -> dict[str, Any]
         if now.has_exited:
             failures.append((rank, EXITED))
             continue
-        rows.append(RankProcess(rank, pid, now.state, round(cpu, 3), now.resident_bytes, now.virtual_bytes, now.core, now.threads, now.name, load, call=None))
+        rows.append(
+            RankProcess(
+                rank,
+                pid,
+                now.state,
+                round(cpu, 3),
+                now.resident_bytes,
+                now.virtual_bytes,
+                now.core,
+                now.threads,
+                now.name,
+                load,
+                call=None,
+            )
+        )
     if options["calls"]:
         calls = _calls([row.pid for row in rows])
         for index, call in enumerate(calls):

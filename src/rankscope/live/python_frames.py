@@ -111,4 +111,6 @@ def merged(spans: list[Span], calls: list[list[Span]]) -> list[Span]:
 def variables(frame: Any) -> list[tuple[bool, str, str, str]]:
     """Return the arguments and locals of pystack's frame, whose types go unnamed."""
     arguments = [(True, "", name, value) for name, value in frame.arguments.items()]
-    return arguments + [(False, "", name, value) for name, value in frame.locals.items()]
+    return arguments + [
+        (False, "", name, value) for name, value in frame.locals.items()
+    ]

@@ -30,8 +30,15 @@ _COLUMNS: dict[str, Callable[[RankProcess], object]] = {
 }
 # By the start of a call's name. Of two that fit, the first counts.
 _LETTERS = {
-    **{"Barrier": "b", "Bcast": "B", "Allgather": "G", "Gather": "g", "Allreduce": "R"},
-    **{"Reduce": "r", "Alltoall": "a", "Sendrecv": "m", "Wait": "w"},
+    "Barrier": "b",
+    "Bcast": "B",
+    "Allgather": "G",
+    "Gather": "g",
+    "Allreduce": "R",
+    "Reduce": "r",
+    "Alltoall": "a",
+    "Sendrecv": "m",
+    "Wait": "w",
     **dict.fromkeys(("Send", "Ssend", "Bsend", "Rsend"), "s"),
     **dict.fromkeys(("Recv", "Mrecv", "Probe", "Mprobe"), "r"),
 }
@@ -79,13 +86,15 @@ def _with_variables(frames: list[str], each: StackClass, rank: int) -> Iterator[
 
 
 def laid_out(lines: dict[int, list[str]], layout: str) -> Iterator[str]:
-    """Prefix each line with its rank, or put ranks above their blocks, as dshbak does."""
+    """Prefix each line with its rank, or put ranks above blocks, as dshbak does."""
     if layout == BY_LINE:
         yield from (f"{rank}:{line}" for rank, own in lines.items() for line in own)
         return
     blocks: dict[tuple[int, tuple[str, ...]], list[int]] = {}
     for rank, own in lines.items():
-        blocks.setdefault((rank if layout == BY_RANK else 0, tuple(own)), []).append(rank)
+        blocks.setdefault((rank if layout == BY_RANK else 0, tuple(own)), []).append(
+            rank
+        )
     for (_, block), ranks in blocks.items():
         title = str(ranks[0]) if layout == BY_RANK else f"[{RankSet(ranks)}]"
         yield from (_RULE, title, _RULE, *block)
