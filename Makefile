@@ -19,6 +19,7 @@ lint: $(VENV)/lint.stamp
 # Recompiles the modules that changed since the last build.
 build: $(VENV)/install.stamp
 	@$(BIN)/python setup.py --quiet build_ext --inplace
+	@$(BIN)/python -m compileall -q src
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from rankscope.sim.sharing import Sharing
+from rankscope.sim.sharing import Path, Sharing
 
 
 def progressive_filling(capacities, paths, counts):
@@ -57,7 +57,7 @@ def test_rates_and_finishes_agree_with_progressive_filling(seed):
     sharing = Sharing()
     links = [sharing.add_link(capacity) for capacity in capacities]
     handles = [
-        sharing.add_path({links[link]: load for link, load in loads.items()}, *limits)
+        Path(sharing, {links[link]: load for link, load in loads.items()}, *limits)
         for loads, *limits in paths
     ]
     now, started, left, path_of = 0.0, 0, {}, {}
@@ -94,7 +94,7 @@ def test_an_incast_costs_its_flows_and_not_their_square():
     sharing = Sharing()
     sink = sharing.add_link(1.0)
     paths = [
-        sharing.add_path({sharing.add_link(1.0): 1.0, sink: 1.0}, 1.0, 1.0)
+        Path(sharing, {sharing.add_link(1.0): 1.0, sink: 1.0}, 1.0, 1.0)
         for _ in range(senders)
     ]
     for token, path in enumerate(paths):

@@ -47,9 +47,10 @@ cdef struct Link:
     Node node  # among the unsettled links
     double capacity
     double load  # of the other groups' shares
+    double weight  # of all shares
     Share* shares  # of the other groups
+    Group group  # its level shares a cache line with the fields above
     Share own
-    Group group
 
 
 cdef struct Hop:  # a bundle on a link

@@ -14,6 +14,8 @@ from cython.cimports.rankscope.sim.heap import Heap, discard, lowest_key, put
 
 from rankscope.sim.pool import Pool
 
+Bits = cython.union(number=cython.double, pattern=cython.longlong)
+
 # From this many members on, a group's shares may lie dormant.
 LARGE_GROUP = cython.declare(cython.int, 16)
 # Merging shares only saves time, so the search for one to merge with is short.
@@ -49,6 +51,20 @@ def _drop_from_group(share: cython.pointer[Share]) -> cython.void:
 def _account(share: cython.pointer[Share], level: cython.double) -> cython.void:
     share.link.load += share.weight * (level - share.level)
     share.level = level
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _rounded_down(level: cython.double) -> cython.double:
+    """Drop the last bits, so that tied links are always taken in the same order.
+
+    The first of them keeps the bundles they have in common, and nothing need move.
+    """
+    bits = Bits(number=level)
+    bits.pattern &= ~0xFFF
+    rounded: cython.double = bits.number
+    return rounded
 
 
 class Groups:
@@ -87,6 +103,7 @@ class Groups:
             share.hops = hop
             weight = hop.weight * bundle.flow_count
             share.weight += weight
+            hop.link.weight += weight
             hop.link.load += weight * share.level
 
     def leave(self, bundle: cython.pointer[Bundle]) -> cython.void:
@@ -106,6 +123,7 @@ class Groups:
             # The last one out takes the rounding errors along.
             weight = hop.weight * bundle.flow_count if share.hops else share.weight
             share.weight -= weight
+            link.weight -= weight
             link.load -= weight * share.level
             if not share.hops and share != cython.address(link.own):
                 _drop_from_group(share)
@@ -113,7 +131,7 @@ class Groups:
                 if share.next_on_link:
                     share.next_on_link.from_link = share.from_link
                 if not link.shares:
-                    link.load = 0
+                    link.load, link.weight = 0, link.own.weight
                 self.shares.give_back(share)
 
     def share_of(
@@ -195,10 +213,11 @@ class Groups:
             excess += own_load
             if fabs(excess) <= self.tolerance * own_load:
                 return
-            if excess < 0:
-                level = current
-            elif excess < own_load:
+            if 0 < excess < own_load:
                 level = max(level, current - excess / link.own.weight)
+        level = _rounded_down(
+            current if excess < 0 else max(level, link.capacity / link.weight)
+        )
         node = cython.address(link.node)
         if not node.place or level < self.unsettled.entries[node.place - 1].key:
             put(cython.address(self.unsettled), node, level)

@@ -1,11 +1,12 @@
 cdef struct Node:
-    Py_ssize_t place  # one more than its index in the heap, so that 0 means absent
-    long order  # among equal keys, the lowest comes first
+    unsigned int place  # one more than its index in the heap, so that 0 means absent
+    unsigned int order  # among equal keys, the lowest comes first
 
 
 cdef struct Entry:
     double key
     Node* node
+    unsigned int order  # a copy, as the node is seldom in the cache
 
 
 cdef struct Heap:

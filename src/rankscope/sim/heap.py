@@ -1,5 +1,5 @@
 # cython: cdivision=True, infer_types=True
-"""A priority queue whose items can be moved or removed in logarithmic time.
+"""A four-way heap whose items can be moved or removed in logarithmic time.
 
 An item is any struct that starts with a ``Node``. A zeroed ``Heap`` is empty, a
 zeroed ``Node`` is absent, and the heap's owner frees ``entries``.
@@ -14,10 +14,10 @@ from cython.cimports.rankscope.sim.heap import Entry, Heap, Node
 @cython.cfunc
 @cython.inline
 @cython.exceptval(check=False)
-def _precedes(left: Entry, right: Entry) -> cython.bint:
-    precedes: cython.bint = left.key < right.key
-    if left.key == right.key:
-        precedes = left.node.order < right.node.order
+def _precedes(left: cython.pointer[Entry], right: cython.pointer[Entry]) -> cython.bint:
+    precedes: cython.bint = (left.key < right.key) | (
+        (left.key == right.key) & (left.order < right.order)
+    )
     return precedes
 
 
@@ -29,23 +29,22 @@ def _sift(
     """Move a hole up or down to where ``entry`` belongs, and fill it."""
     entries = heap.entries
     size: cython.Py_ssize_t = heap.size
-    other: cython.Py_ssize_t
-    while True:
-        other = (hole - 1) >> 1
-        if hole == 0 or not _precedes(entry, entries[other]):
-            break
-        entries[hole] = entries[other]
+    moving = cython.address(entry)
+    while hole and _precedes(moving, entries + ((hole - 1) >> 2)):
+        parent = (hole - 1) >> 2
+        entries[hole] = entries[parent]
         entries[hole].node.place = hole + 1
-        hole = other
-    while True:
-        other = 2 * hole + 1
-        if other + 1 < size:
-            other += _precedes(entries[other + 1], entries[other])
-        if other >= size or not _precedes(entries[other], entry):
+        hole = parent
+    while 4 * hole + 1 < size:
+        least = 4 * hole + 1
+        for child in range(least + 1, min(least + 4, size)):
+            # Arithmetic and not a branch, which could only be guessed.
+            least += (child - least) * _precedes(entries + child, entries + least)
+        if not _precedes(entries + least, moving):
             break
-        entries[hole] = entries[other]
+        entries[hole] = entries[least]
         entries[hole].node.place = hole + 1
-        hole = other
+        hole = least
     entries[hole] = entry
     entry.node.place = hole + 1
 
@@ -64,7 +63,7 @@ def put(
             heap.capacity = capacity
         heap.size += 1
         node.place = heap.size
-    _sift(heap, node.place - 1, Entry(key, node))
+    _sift(heap, node.place - 1, Entry(key, node, node.order))
 
 
 def discard(heap: cython.pointer[Heap], node: cython.pointer[Node]) -> cython.void:

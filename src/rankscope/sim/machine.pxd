@@ -22,10 +22,8 @@ cdef class Wire:
 
 @cython.final
 @cython.no_gc
-cdef class Route:
-    cdef Path path
+cdef class Route(Path):
     cdef double latency
-    cdef double lone_rate
 
 
 @cython.final

@@ -2,6 +2,7 @@
 """The platform as the engine sees it: only the hosts, links and routes in use."""
 
 from array import array
+from typing import TYPE_CHECKING
 
 import cython
 from cython.cimports.libc.math import INFINITY
@@ -43,11 +44,11 @@ class Wire:
         self.index, self.bandwidth, self.latency = index, bandwidth, latency
 
 
-class Route:
-    def __init__(
-        self, path: Path, latency: cython.double, lone_rate: cython.double
-    ) -> None:
-        self.path, self.latency, self.lone_rate = path, latency, lone_rate
+class Route(Path):
+    """The way from one host to another."""
+
+    if TYPE_CHECKING:
+        latency: float
 
 
 class Node:
@@ -98,7 +99,7 @@ class Machine:
         """Return a path for computations, which share cores as flows share a link."""
         if node.processor is None:
             cores = self.sharing.add_link(node.speed * node.cores)
-            node.processor = self.sharing.add_path({cores: 1.0}, 1.0, node.speed)
+            node.processor = Path(self.sharing, {cores: 1.0}, 1.0, node.speed)
         return node.processor
 
     def wire(self, link: cython.Py_ssize_t) -> Wire:
@@ -144,5 +145,6 @@ class Machine:
                 cap = min(cap, wire.bandwidth / CROSS_TRAFFIC)
             else:
                 loads[wire.index] = loads.get(wire.index, 0.0) + CROSS_TRAFFIC
-        path = self.sharing.add_path(loads, penalty, cap)
-        return Route(path, latency, self.sharing.lone_rate(path))
+        route = Route(self.sharing, loads, penalty, cap)
+        route.latency = latency
+        return route

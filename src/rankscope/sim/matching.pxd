@@ -3,7 +3,11 @@ cimport cython
 from rankscope.sim.machine cimport Route
 
 
+ctypedef unsigned char Flag
+
+
 @cython.final
+@cython.freelist(64)
 @cython.trashcan(True)
 cdef class Request:
     cdef readonly object owner
@@ -15,32 +19,28 @@ cdef class Request:
     cdef Py_ssize_t cause
     cdef readonly int peer, tag, site
     cdef signed char datatype
-    cdef readonly bint is_send, is_awaited
-    cdef bint is_detached, is_eager, is_draining, has_arrived
-    cdef bint is_done, is_spent
-
-
-@cython.final
-@cython.no_gc
-cdef class Queue:
-    cdef Request first, last
-
-    cdef void append(self, Request request)
-    cdef Request search(self, Request other, bint removes)
+    cdef readonly Flag is_send, is_awaited
+    cdef Flag is_detached, is_eager, is_draining, has_arrived, is_done, is_spent
 
 
 @cython.final
 @cython.no_gc
 cdef class Channel:
-    cdef Queue sends, receives
+    cdef Request first, last
+    cdef int send_count, receive_count
     cdef Route route
+
+    cdef void append(self, Request request) noexcept
+    cdef Request search(self, Request other, bint removes)
+    cdef void remove(self, Request request, Request previous) noexcept
+    cdef list[Request] requests(self)
 
 
 @cython.final
 @cython.no_gc
 cdef class Mailbox:
     cdef dict[object, Channel] channels
-    cdef Queue wildcards
+    cdef Channel wildcards
     cdef object arrivals
 
     cdef Channel channel(self, sender)

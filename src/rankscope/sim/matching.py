@@ -50,10 +50,14 @@ def _order(request: Request) -> int:
     return request.order
 
 
-class Queue:
+class Channel:
+    """The unmatched sends and receives from one rank to another, oldest first."""
+
     def __init__(self) -> None:
         self.first: Request | None = None
         self.last: Request | None = None
+        self.send_count = self.receive_count = 0
+        self.route: Route | None = None
 
     def append(self, request: Request) -> cython.void:
         if self.last is None:
@@ -61,31 +65,44 @@ class Queue:
         else:
             self.last.next = request
         self.last = request
+        self.send_count += request.is_send
+        self.receive_count += not request.is_send
 
     def search(self, other: Request, removes: cython.bint) -> Request | None:
-        """Return the oldest request that fits ``other``."""
+        """Return the oldest request from the other side that fits ``other``."""
+        left = self.receive_count if other.is_send else self.send_count
+        if not left:
+            return None
         previous: Request | None = None
         request = self.first
-        while request is not None and not _fits(request, other):
+        while left and request is not None:
+            if request.is_send != other.is_send:
+                if _fits(request, other):
+                    if removes:
+                        self.remove(request, previous)
+                    return request
+                left -= 1
             previous, request = request, request.next
-        if request is not None and removes:
-            if previous is None:
-                self.first = request.next
-            else:
-                previous.next = request.next
-            if request is self.last:
-                self.last = previous
-            request.next = None
-        return request
+        return None
 
+    def remove(self, request: Request, previous: Request | None) -> cython.void:
+        if previous is None:
+            self.first = request.next
+        else:
+            previous.next = request.next
+        if request is self.last:
+            self.last = previous
+        request.next = None
+        self.send_count -= request.is_send
+        self.receive_count -= not request.is_send
 
-class Channel:
-    """The unmatched requests from one rank to another."""
-
-    def __init__(self) -> None:
-        self.sends = Queue()
-        self.receives = Queue()
-        self.route: Route | None = None
+    def requests(self) -> list[Request]:
+        requests = []
+        request = self.first
+        while request is not None:
+            requests.append(request)
+            request = request.next
+        return requests
 
 
 class Mailbox:
@@ -93,7 +110,7 @@ class Mailbox:
 
     def __init__(self) -> None:
         self.channels: dict[object, Channel] = {}
-        self.wildcards = Queue()
+        self.wildcards = Channel()
         self.arrivals: OrderedDict[Request, Channel] | None = None
 
     def channel(self, sender: object) -> Channel:
@@ -104,15 +121,15 @@ class Mailbox:
 
     def post_send(self, send: Request, channel: Channel) -> Request | None:
         """Return the receive that takes a send, or else queue the send."""
-        queue = channel.receives
-        wildcard = self.wildcards.search(send, False)
-        if wildcard is not None:
-            named = queue.search(send, False)
-            if named is None or wildcard.order < named.order:
+        queue = channel
+        if self.arrivals is not None:
+            wildcard = self.wildcards.search(send, False)
+            named = channel.search(send, False)
+            if wildcard is not None and (named is None or wildcard.order < named.order):
                 queue = self.wildcards
         receive = queue.search(send, True)
         if receive is None:
-            channel.sends.append(send)
+            channel.append(send)
             if self.arrivals is not None:
                 self.arrivals[send] = channel
         return receive
@@ -128,9 +145,9 @@ class Mailbox:
             channel = self.arrivals[send]
         else:
             channel = self.channel(sender)
-        send = channel.sends.search(receive, True)
+        send = channel.search(receive, True)
         if send is None:
-            channel.receives.append(receive)
+            channel.append(receive)
         elif self.arrivals is not None:
             del self.arrivals[send]
         return send
@@ -142,38 +159,32 @@ class Mailbox:
         return self.channel(sender).sends.search(receive, False)
 
     def oldest_send(self, receive: Request) -> Request | None:
-        send: Request | None
+        send: Request
         if self.arrivals is None:
             channels = {}
             for channel in self.channels.values():
-                send = channel.sends.first
-                while send is not None:
-                    channels[send], send = channel, send.next
+                channels.update(dict.fromkeys(channel.requests(), channel))
             self.arrivals = OrderedDict()
             for send in sorted(channels, key=_order):
-                self.arrivals[send] = channels[send]
+                if send.is_send:
+                    self.arrivals[send] = channels[send]
         for send in self.arrivals:
             if _fits(send, receive):
                 return send
         return None
 
     def take_unmatched(self) -> list[Request]:
-        queues: list[Queue] = [self.wildcards]
+        """Empty the mailbox, which breaks its cycles of references."""
+        requests = self.wildcards.requests()
         for channel in self.channels.values():
-            queues += channel.sends, channel.receives
-        requests = []
-        for queue in queues:
-            request = queue.first
-            while request is not None:
-                requests.append(request)
-                request = request.next
-            queue.first = queue.last = None
-        self.arrivals = None
+            if channel.first is not None:
+                requests += channel.requests()
+        self.channels, self.wildcards, self.arrivals = {}, Channel(), None
         return requests
 
     def forget_idle_channels(self) -> cython.void:
-        self.channels = {
-            sender: channel
-            for sender, channel in self.channels.items()
-            if channel.sends.first is not None or channel.receives.first is not None
-        }
+        channels = self.channels
+        self.channels = {}
+        for sender, channel in channels.items():
+            if channel.first is not None:
+                self.channels[sender] = channel

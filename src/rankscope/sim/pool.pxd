@@ -4,9 +4,12 @@ cimport cython
 @cython.final
 @cython.no_gc
 cdef class Pool:
-    cdef Py_ssize_t item_size
+    cdef size_t item_size
     cdef void** free
+    cdef char* unused
+    cdef size_t unused_size
     cdef list chunks
 
     cdef void* take(self) except NULL
     cdef void give_back(self, void* item) noexcept
+    cdef void grow(self) except *

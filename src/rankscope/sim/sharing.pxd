@@ -5,10 +5,12 @@ from rankscope.sim.groups cimport Groups
 from rankscope.sim.pool cimport Pool
 
 
-@cython.final
 @cython.no_gc
 cdef class Path:
     cdef Bundle* bundle
+    cdef Pool pool
+
+    cdef double lone_rate(self) noexcept
 
 
 @cython.final
@@ -17,20 +19,20 @@ cdef class Sharing:
     cdef Groups groups
     cdef Pool link_pool, flow_pool
     cdef list links
-    cdef dict caps
+    cdef dict caps, bundle_pools
     cdef long path_count
     cdef Bundle* moving
 
     cpdef Py_ssize_t add_link(self, double capacity) except -1
-    cpdef Path add_path(self, loads, double penalty, double cap)
     cpdef void start(self, Path path, double work, Py_ssize_t token) except *
     cpdef double next_finish(self) except? -1
     cpdef void advance(self, double now) noexcept
     cpdef Py_ssize_t pop_finished(self, double deadline) except -2
     cpdef double rate(self, Path path) except -1
-    cdef double lone_rate(self, Path path) noexcept
 
     cdef Link* link(self, Py_ssize_t index) except NULL
+    cdef Group* cap_group(self, double level) except NULL
+    cdef Pool bundle_pool(self, Py_ssize_t hop_count)
     cdef void settle(self) except *
     cdef void balance(self, Link* link) except *
     cdef double fair_level(self, Link* link) noexcept

@@ -14,8 +14,9 @@ other order, two links can hand a flow back and forth for ever.
 
 import cython
 from cython.cimports.cpython.exc import PyErr_CheckSignals
-from cython.cimports.cpython.mem import PyMem_Calloc, PyMem_Free
+from cython.cimports.cpython.mem import PyMem_Free
 from cython.cimports.libc.math import INFINITY
+from cython.cimports.libc.string import memset
 from cython.cimports.rankscope.sim.flows import Bundle, Flow, Group, Hop, Link, Share
 from cython.cimports.rankscope.sim.heap import discard, lowest_key
 
@@ -58,13 +59,44 @@ def _insert(bundle: cython.pointer[Bundle], flow: cython.pointer[Flow]) -> cytho
 
 
 class Path:
-    """A way through the links. Its user keeps it alive for as long as it has flows."""
+    """A way through the links. Its user keeps it alive for as long as it has flows.
 
-    def __init__(self) -> None:
-        self.bundle = cython.NULL
+    ``loads`` gives each link's load per unit of a flow's rate.
+    """
+
+    def __init__(
+        self, sharing: "Sharing", loads: Loads, penalty: cython.double, cap: cython.double
+    ) -> None:
+        if not (penalty > 0 and 0 < cap * penalty < INFINITY):
+            raise ValueError("a path's penalty and cap must be positive and finite")
+        self.pool = sharing.bundle_pool(len(loads))
+        bundle = self.bundle = cython.cast(cython.pointer[Bundle], self.pool.take())
+        memset(bundle, 0, cython.sizeof(Bundle))
+        sharing.path_count += 1
+        bundle.node.order, bundle.penalty = sharing.path_count, penalty
+        bundle.cap = sharing.cap_group(cap * penalty)
+        bundle.hops = cython.cast(cython.pointer[Hop], bundle + 1)
+        load: cython.double
+        for index, load in loads.items():
+            if not 0 < load < INFINITY:
+                raise ValueError("a path's loads must be positive and finite")
+            hop = bundle.hops + bundle.hop_count
+            hop.link, hop.weight, hop.bundle = sharing.link(index), load / penalty, bundle
+            bundle.hop_count += 1
 
     def __dealloc__(self) -> None:
-        PyMem_Free(self.bundle)
+        if self.bundle:
+            self.pool.give_back(self.bundle)
+
+    def lone_rate(self) -> cython.double:
+        """Return the rate of a flow that has the path's links to itself."""
+        bundle = self.bundle
+        level: cython.double = bundle.cap.level
+        for index in range(bundle.hop_count):
+            hop = bundle.hops + index
+            level = min(level, hop.link.capacity / hop.weight)
+        rate: cython.double = level / bundle.penalty
+        return rate
 
 
 class Sharing:
@@ -79,6 +111,7 @@ class Sharing:
         self.flow_pool = Pool(cython.sizeof(Flow))
         self.links: list[int] = []  # their addresses
         self.caps: dict[float, int] = {}  # a link that no path crosses holds each group
+        self.bundle_pools: dict[int, Pool] = {}  # by number of hops
         self.path_count = 0
         self.moving = cython.NULL
 
@@ -103,36 +136,19 @@ class Sharing:
         address: cython.size_t = self.links[index]
         return cython.cast(cython.pointer[Link], address)
 
-    def add_path(
-        self, loads: Loads, penalty: cython.double, cap: cython.double
-    ) -> Path:
-        """Add a path. ``loads`` gives each link's load per unit of a flow's rate."""
-        cap_level = cap * penalty
-        if not (penalty > 0 and 0 < cap_level < INFINITY):
-            raise ValueError("a path's penalty and cap must be positive and finite")
-        if cap_level not in self.caps:
-            self.caps[cap_level] = self.add_link(INFINITY)
-        path = Path()
-        size = cython.sizeof(Bundle) + len(loads) * cython.sizeof(Hop)
-        bundle = path.bundle = cython.cast(
-            cython.pointer[Bundle], PyMem_Calloc(1, size)
-        )
-        if not bundle:
-            raise MemoryError
-        self.path_count += 1
-        bundle.node.order = self.path_count
-        bundle.cap = cython.address(self.link(self.caps[cap_level]).group)
-        bundle.cap.level = cap_level
-        bundle.penalty = penalty
-        bundle.hops = cython.cast(cython.pointer[Hop], bundle + 1)
-        load: cython.double
-        for index, load in loads.items():
-            if not 0 < load < INFINITY:
-                raise ValueError("a path's loads must be positive and finite")
-            hop = bundle.hops + bundle.hop_count
-            hop.link, hop.weight, hop.bundle = self.link(index), load / penalty, bundle
-            bundle.hop_count += 1
-        return path
+    def cap_group(self, level: cython.double) -> cython.pointer[Group]:
+        """Return the group of all bundles that are at a cap of this level."""
+        if level not in self.caps:
+            self.caps[level] = self.add_link(INFINITY)
+        group: cython.pointer[Group] = cython.address(self.link(self.caps[level]).group)
+        group.level = level
+        return group
+
+    def bundle_pool(self, hop_count: cython.Py_ssize_t) -> Pool:
+        if hop_count not in self.bundle_pools:
+            size = cython.sizeof(Bundle) + hop_count * cython.sizeof(Hop)
+            self.bundle_pools[hop_count] = Pool(size)
+        return self.bundle_pools[hop_count]
 
     def start(
         self, path: Path, work: cython.double, token: cython.Py_ssize_t
@@ -186,17 +202,6 @@ class Sharing:
         rate: cython.double = bundle.group.level / bundle.penalty if bundle.group else 0
         return rate
 
-    def lone_rate(self, path: Path) -> cython.double:
-        """Return the rate of a flow that has the path's links to itself."""
-        bundle = path.bundle
-        level: cython.double = bundle.cap.level
-        for index in range(bundle.hop_count):
-            level = min(
-                level, bundle.hops[index].link.capacity / bundle.hops[index].weight
-            )
-        rate: cython.double = level / bundle.penalty
-        return rate
-
     def settle(self) -> cython.void:
         groups = self.groups
         unsettled = cython.address(groups.unsettled)
@@ -237,7 +242,7 @@ class Sharing:
             weight += share.weight
             highest = max(highest, share.level)
             share = share.next_on_link
-        link.load = load
+        link.load, link.weight = load, weight
         if not link.own.hops and load <= capacity * (1 + self.groups.tolerance):
             return cython.cast(cython.double, INFINITY)
 

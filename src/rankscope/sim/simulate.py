@@ -1,5 +1,6 @@
 """Replay loaded traces on a loaded platform."""
 
+import gc
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -83,9 +84,13 @@ def simulate(
     planner = Planner({key: options[key] for key in OPTION_KEYS if key in options})
     engine = Engine(platform, make_settings(options), planner, journal)
     instances = [engine.add(*job) for job in jobs]
+    collects = gc.isenabled()
+    gc.disable()  # a replay makes no garbage, and tracing its requests costs a quarter
     try:
         engine.run(progress)
     finally:
+        if collects:
+            gc.enable()
         unmatched = engine.take_unmatched()
 
     results = []

@@ -186,7 +186,7 @@ class Transport:
             send.is_draining = True
             size = send.size + ENVELOPE
             send.work = size / self.bandwidth_factor.at(size)
-            self.agenda.after_work(send.route.path, send.work, send)
+            self.agenda.after_work(send.route, send.work, send)
             return
         send.has_arrived = True
         if self.scheduler.journal is not None:
