@@ -5,7 +5,12 @@ import random
 
 import pytest
 
-from rankscope.sim.sharing import Path, Sharing
+from rankscope.sim.sharing import Path, Sharing, Task
+
+
+class Numbered(Task):
+    def __init__(self, number):
+        self.number = number
 
 
 def progressive_filling(capacities, paths, counts):
@@ -67,7 +72,7 @@ def test_rates_and_finishes_agree_with_progressive_filling(seed):
                 rng.randrange(len(paths)),
                 rng.randint(1, 3),
             )
-            sharing.start(handles[path_of[started]], left[started], started)
+            sharing.start(handles[path_of[started]], left[started], Numbered(started))
             started += 1
         counts = [sum(path_of[t] == index for t in left) for index in range(len(paths))]
         rates = progressive_filling(capacities, paths, counts)
@@ -84,8 +89,8 @@ def test_rates_and_finishes_agree_with_progressive_filling(seed):
         sharing.advance(now)
         for token in left:
             left[token] -= step * rates[path_of[token]]
-        while (token := sharing.pop_finished(now * (1 + 1e-10))) >= 0:
-            assert left.pop(token) == pytest.approx(0, abs=1e-5)
+        while task := sharing.pop_finished(now * (1 + 1e-10)):
+            assert left.pop(task.number) == pytest.approx(0, abs=1e-5)
 
 
 def test_an_incast_costs_its_flows_and_not_their_square():
@@ -98,10 +103,10 @@ def test_an_incast_costs_its_flows_and_not_their_square():
         for _ in range(senders)
     ]
     for token, path in enumerate(paths):
-        sharing.start(path, 1.0 + token, token)
+        sharing.start(path, 1.0 + token, Numbered(token))
         sharing.next_finish()
     for token in range(senders):
         now = sharing.next_finish()
         sharing.advance(now)
-        assert sharing.pop_finished(now) == token
+        assert sharing.pop_finished(now).number == token
     assert now == pytest.approx(senders * (senders + 1) / 2)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 
 import cython
 from cython.cimports.cpython.exc import PyErr_CheckSignals
+from cython.cimports.rankscope.sim.flows import prefetch
 from cython.cimports.rankscope.sim.process import (
     COMPUTING,
     ENDED,
@@ -111,29 +112,30 @@ class Engine:
                 process.state = STARTING
                 self.agenda.after_work(cores, start_flops, process)
             else:
-                self.scheduler.ready.append(process)
+                self.scheduler.make_ready(process)
         return instance
 
     def run(self, progress: Callable[[int, int], object] | None = None) -> None:
         """Run until every rank has ended, or none can go on."""
-        ready = self.scheduler.ready
         events: cython.long = 0
-        check_every: cython.long = 4096 + 4 * len(self.processes)
+        next_signal_check: cython.long = 0
+        next_report: cython.long = 0
         while True:
-            for process in ready:  # which grows meanwhile
+            while (process := self.scheduler.pop_ready()) is not None:
                 self.resume(process)
-            del ready[:]
             if not self.agenda.advance():
                 return
-            PyErr_CheckSignals()
             while (task := self.agenda.pop_due()) is not None:
                 if isinstance(task, Process):
-                    self.scheduler.wake(task)
+                    self.scheduler.wake(cython.cast(Process, task))
                 else:
                     self.transport.advance(cython.cast(Request, task))
                 events += 1
-            if events >= check_every:
-                events = 0
+            if events >= next_signal_check:
+                next_signal_check = events + 64
+                PyErr_CheckSignals()
+            if events >= next_report:
+                next_report = events + 4096 + 4 * len(self.processes)
                 self.bound_memory()
                 if progress is not None:
                     progress(*self.count_actions())
@@ -156,7 +158,8 @@ class Engine:
                 process.rank.mailbox.forget_idle_channels()
 
     def take_unmatched(self) -> list[Request]:
-        """Return the requests that found no partner, and empty the mailboxes."""
+        """Return the requests that found no partner, and let go of all others."""
+        self.agenda.clear()
         requests = [*self.transport.probes.values()]
         for process in self.processes:
             requests += process.rank.mailbox.take_unmatched()
@@ -176,6 +179,7 @@ class Engine:
                 else:
                     if process.completion is None:
                         process.call = process.cursor
+                        prefetch(process.cursor + 4)
                     if self.perform(process, process.cursor):
                         process.cursor += 1
                         process.has_paid = False
@@ -327,12 +331,9 @@ class Engine:
     def only_hopeless_polls_remain(self) -> cython.bint:
         """Tell a deadlock, which would otherwise keep the clock running for ever."""
         poller: Process
-        busy = self.agenda.size()
-        if busy > len(self.pollers):
-            return False
-        for process in self.scheduler.ready:
-            busy += process.state == READY
-        if busy > len(self.pollers) + 1:
+        if self.scheduler.first_ready is not None or self.agenda.size > len(
+            self.pollers
+        ):
             return False
         for poller in self.pollers:
             if self.transport.has_message(poller, poller.call):

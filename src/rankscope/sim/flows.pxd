@@ -3,6 +3,15 @@
 from rankscope.sim.heap cimport Heap, Node
 
 
+cdef extern from *:
+    void prefetch "__builtin_prefetch"(const void* address) noexcept
+
+
+cdef enum:
+    ON_LINK
+    IN_GROUP
+
+
 cdef struct Group
 cdef struct Share
 cdef struct Link
@@ -11,9 +20,16 @@ cdef struct Bundle
 
 
 cdef struct Flow:
+    Node node  # among the agenda's timers, while it waits for a date instead
+    void* task  # the object that it is part of
     double finish  # the progress of its bundle at which it ends
-    Py_ssize_t token
     Flow* next  # in its bundle, by finish
+
+
+cdef struct Shares:  # an array, since the cache can fetch its items side by side
+    Share** items
+    int size
+    int capacity
 
 
 cdef struct Group:  # the bundles that have the same bottleneck: a link, or a cap
@@ -23,8 +39,8 @@ cdef struct Group:  # the bundles that have the same bottleneck: a link, or a ca
     double since
     Heap members  # bundles, by the clock reading of their next finish
     double lowest_cap  # no member's cap is below this
-    Share* watched
-    Share* dormant
+    Shares watched
+    Shares dormant
     double ceiling  # no dormant share has reserved less than this level
     Group* next_touched
     bint is_touched
@@ -36,11 +52,9 @@ cdef struct Share:  # what some members of one group take of one link
     double weight
     double level  # the group's, or a higher one that a dormant share has reserved
     Hop* hops
-    Share* next_on_link
-    Share** from_link  # the pointer that points here, for removal
-    Share* next_in_group
-    Share** from_group
+    int[2] places  # its index ON_LINK and IN_GROUP
     bint is_dormant
+    bint is_merged  # it is open to any member, and not part of one hop
 
 
 cdef struct Link:
@@ -48,7 +62,7 @@ cdef struct Link:
     double capacity
     double load  # of the other groups' shares
     double weight  # of all shares
-    Share* shares  # of the other groups
+    Shares shares  # of the other groups
     Group group  # its level shares a cache line with the fields above
     Share own
 
@@ -59,7 +73,8 @@ cdef struct Hop:  # a bundle on a link
     Bundle* bundle
     Share* share
     Hop* next  # in its share
-    Hop** from_share
+    Hop** from_share  # the pointer that points here
+    Share single  # its share, unless it has joined a merged one
 
 
 cdef struct Bundle:  # the flows on one path, which all have the same rate

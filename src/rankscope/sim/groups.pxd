@@ -17,10 +17,11 @@ cdef class Groups:
 
     cdef void enter(self, Bundle* bundle, Group* group) except *
     cdef void leave(self, Bundle* bundle) noexcept
-    cdef Share* share_of(self, Group* group, Link* link) except NULL
+    cdef Share* merged_share(self, Group* group, Link* link) except NULL
     cdef void set_level(self, Group* group, double level) except *
-    cdef void watch(self, Share* share) noexcept
-    cdef void disturb(self, Link* link, double level) except *
+    cdef void wake_below(self, Group* group, double level) except *
+    cdef void wake(self, Share* share) except *
+    cdef inline bint disturb(self, Link* link, double level) except -1
     cdef void disturb_path(self, Bundle* bundle, double level) except *
     cdef double clock(self, Group* group) noexcept
     cdef void touch(self, Group* group) noexcept

@@ -3,46 +3,91 @@
 
 A change of level costs one step for each link that the group loads, however many
 flows it has. A large group skips even most of those: where a link has room to spare,
-the group's share reserves twice its level and lies dormant until that is used up.
+the group's share reserves a higher level and lies dormant until that is used up.
 """
 
 import cython
-from cython.cimports.cpython.mem import PyMem_Free
+from cython.cimports.cpython.mem import PyMem_Free, PyMem_Realloc
 from cython.cimports.libc.math import INFINITY, fabs
-from cython.cimports.rankscope.sim.flows import Bundle, Group, Link, Share
+from cython.cimports.rankscope.sim.flows import (
+    IN_GROUP,
+    ON_LINK,
+    Bundle,
+    Group,
+    Link,
+    Share,
+    Shares,
+    prefetch,
+)
 from cython.cimports.rankscope.sim.heap import Heap, discard, lowest_key, put
 
 from rankscope.sim.pool import Pool
 
 Bits = cython.union(number=cython.double, pattern=cython.longlong)
 
-# From this many members on, a group's shares may lie dormant.
+# From this many members on, a group merges its shares and lets them lie dormant.
 LARGE_GROUP = cython.declare(cython.int, 16)
-# Merging shares only saves time, so the search for one to merge with is short.
-SHARE_SEARCH = cython.declare(cython.int, 4)
+# So many shares of a link are cheap to look through.
+FEW_SHARES = cython.declare(cython.int, 4)
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(-1)
+def _add(
+    shares: cython.pointer[Shares], share: cython.pointer[Share], side: cython.int
+) -> cython.int:
+    """Append a share, and return its place."""
+    place: cython.int = shares.size
+    if place == shares.capacity:
+        capacity = 2 * place or 8
+        moved = PyMem_Realloc(shares.items, capacity * cython.sizeof(cython.p_void))
+        if not moved:
+            raise MemoryError
+        shares.items = cython.cast(cython.pointer[cython.pointer[Share]], moved)
+        shares.capacity = capacity
+    shares.items[place], share.places[side] = share, place
+    shares.size += 1
+    return place
 
 
 @cython.cfunc
 @cython.inline
 @cython.exceptval(check=False)
-def _file_in_group(share: cython.pointer[Share], dormant: cython.bint) -> cython.void:
+def _remove(
+    shares: cython.pointer[Shares], share: cython.pointer[Share], side: cython.int
+) -> cython.void:
+    shares.size -= 1
+    last = shares.items[share.places[side]] = shares.items[shares.size]
+    last.places[side] = share.places[side]
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _peers(share: cython.pointer[Share]) -> cython.pointer[Shares]:
+    """Return the array of its group that a share is in."""
     group = share.group
-    head = cython.address(group.dormant) if dormant else cython.address(group.watched)
-    share.is_dormant = dormant
-    share.next_in_group = head[0]
-    share.from_group = head
-    if head[0]:
-        head[0].from_group = cython.address(share.next_in_group)
-    head[0] = share
+    peers: cython.pointer[Shares] = (
+        cython.address(group.dormant)
+        if share.is_dormant
+        else cython.address(group.watched)
+    )
+    return peers
 
 
 @cython.cfunc
 @cython.inline
-@cython.exceptval(check=False)
-def _drop_from_group(share: cython.pointer[Share]) -> cython.void:
-    share.from_group[0] = share.next_in_group
-    if share.next_in_group:
-        share.next_in_group.from_group = share.from_group
+def _open(
+    share: cython.pointer[Share],
+    group: cython.pointer[Group],
+    link: cython.pointer[Link],
+) -> cython.pointer[Share]:
+    share.group, share.link, share.hops = group, link, cython.NULL
+    share.weight, share.level, share.is_dormant = 0, group.level, False
+    _add(cython.address(link.shares), share, ON_LINK)
+    _add(cython.address(group.watched), share, IN_GROUP)
+    return share
 
 
 @cython.cfunc
@@ -51,6 +96,31 @@ def _drop_from_group(share: cython.pointer[Share]) -> cython.void:
 def _account(share: cython.pointer[Share], level: cython.double) -> cython.void:
     share.link.load += share.weight * (level - share.level)
     share.level = level
+
+
+@cython.cfunc
+def _file(
+    share: cython.pointer[Share], is_dormant: cython.bint, level: cython.double
+) -> cython.void:
+    _remove(_peers(share), share, IN_GROUP)
+    share.is_dormant = is_dormant
+    _add(_peers(share), share, IN_GROUP)
+    _account(share, level)
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _reservable(share: cython.pointer[Share]) -> cython.double:
+    """Return a higher level that a share's link can promise it, or 0."""
+    link = share.link
+    if link.group.level != INFINITY:
+        return 0
+    # A crowded link keeps room for newcomers, since overfilling it wakes everybody.
+    limit = link.capacity if link.shares.size <= FEW_SHARES else link.capacity / 2
+    rise: cython.double = min((limit - link.load) / share.weight, share.level)
+    reserved: cython.double = share.level + rise if rise > share.level / 64 else 0
+    return reserved
 
 
 @cython.cfunc
@@ -96,18 +166,31 @@ class Groups:
 
         for index in range(bundle.hop_count):
             hop = bundle.hops + index
-            share = hop.share = self.share_of(group, hop.link)
+            link = hop.link
+            if group == cython.address(link.group):
+                share = cython.address(link.own)  # whose level stays 0
+            elif (
+                group.members.size < LARGE_GROUP
+                or group == bundle.cap
+                or not link.shares.size
+            ):
+                share = _open(cython.address(hop.single), group, link)
+            else:
+                share = self.merged_share(group, link)
+            hop.share = share
             hop.next, hop.from_share = share.hops, cython.address(share.hops)
             if share.hops:
                 share.hops.from_share = cython.address(hop.next)
             share.hops = hop
             weight = hop.weight * bundle.flow_count
             share.weight += weight
-            hop.link.weight += weight
-            hop.link.load += weight * share.level
+            link.weight += weight
+            link.load += weight * share.level
 
     def leave(self, bundle: cython.pointer[Bundle]) -> cython.void:
         """Undo ``enter``, and note how far the bundle has come."""
+        for index in range(bundle.hop_count):
+            prefetch(bundle.hops[index].link)
         group = bundle.group
         bundle.group = cython.NULL
         bundle.progress += self.clock(group) - bundle.entry_clock
@@ -126,38 +209,24 @@ class Groups:
             link.weight -= weight
             link.load -= weight * share.level
             if not share.hops and share != cython.address(link.own):
-                _drop_from_group(share)
-                share.from_link[0] = share.next_on_link
-                if share.next_on_link:
-                    share.next_on_link.from_link = share.from_link
-                if not link.shares:
+                _remove(_peers(share), share, IN_GROUP)
+                _remove(cython.address(link.shares), share, ON_LINK)
+                if not link.shares.size:
                     link.load, link.weight = 0, link.own.weight
-                self.shares.give_back(share)
+                if share.is_merged:
+                    self.shares.give_back(share)
 
-    def share_of(
+    def merged_share(
         self, group: cython.pointer[Group], link: cython.pointer[Link]
     ) -> cython.pointer[Share]:
-        """Find or make a share that a group has of a link."""
-        share = cython.cast(cython.pointer[Share], cython.address(link.own))
-        if group == cython.address(link.group):
-            return share  # its level stays 0, which keeps it out of the link's load
-        share = cython.cast(cython.pointer[Share], link.shares)
-        for _ in range(SHARE_SEARCH):
-            if not share:
-                break
-            if share.group == group:
+        """Find or make a share of a link for all the members of a large group."""
+        for index in range(max(link.shares.size - FEW_SHARES, 0), link.shares.size):
+            share = cython.cast(cython.pointer[Share], link.shares.items[index])
+            if share.group == group and share.is_merged:
                 return share
-            share = share.next_on_link
-
         share = cython.cast(cython.pointer[Share], self.shares.take())
-        share.group, share.link, share.hops = group, link, cython.NULL
-        share.weight, share.level = 0, group.level
-        share.next_on_link, share.from_link = link.shares, cython.address(link.shares)
-        if link.shares:
-            link.shares.from_link = cython.address(share.next_on_link)
-        link.shares = share
-        _file_in_group(share, False)
-        return share
+        share.is_merged = True
+        return _open(share, group, link)
 
     def set_level(
         self, group: cython.pointer[Group], level: cython.double
@@ -169,36 +238,44 @@ class Groups:
             self.touch(group)
         group.level = level
         if level > group.ceiling:
-            group.ceiling = INFINITY
-            while group.dormant:
-                self.watch(group.dormant)
+            self.wake_below(group, level)
 
-        is_large = group.members.size >= LARGE_GROUP
-        following = group.watched
-        while following:
-            share, following = following, following.next_in_group
-            link = share.link
+        is_large: cython.bint = group.members.size >= LARGE_GROUP
+        for index in range(group.watched.size - 1, -1, -1):
+            share = group.watched.items[index]
             _account(share, level)
-            if (
-                is_large
-                and link.group.level == INFINITY
-                and link.load + share.weight * level < link.capacity / 2
-            ):
-                _account(share, 2 * level)
-                _drop_from_group(share)
-                _file_in_group(share, True)
-                group.ceiling = min(group.ceiling, 2 * level)
+            reserved = _reservable(share) if is_large else 0
+            if reserved > level:
+                _file(share, True, reserved)
+                group.ceiling = min(group.ceiling, reserved)
             else:
-                self.disturb(link, changes_from)
+                self.disturb(share.link, changes_from)
 
-    def watch(self, share: cython.pointer[Share]) -> cython.void:
-        """Wake a dormant share, so that its link knows its true load."""
-        _drop_from_group(share)
-        _file_in_group(share, False)
-        _account(share, share.group.level)
+    def wake_below(
+        self, group: cython.pointer[Group], level: cython.double
+    ) -> cython.void:
+        """Wake the shares that have reserved too little for a new level.
 
-    def disturb(self, link: cython.pointer[Link], level: cython.double) -> cython.void:
-        """Queue a link, if its level no longer suits its load.
+        Those that are close, and could reserve more, go along: waking them one at a
+        time would cost a pass each.
+        """
+        ceiling: cython.double = INFINITY
+        for index in range(group.dormant.size - 1, -1, -1):
+            share = group.dormant.items[index]
+            if share.level < level or (
+                share.level < 1.5 * level and _reservable(share)
+            ):
+                self.wake(share)
+            else:
+                ceiling = min(ceiling, share.level)
+        group.ceiling = ceiling
+
+    def wake(self, share: cython.pointer[Share]) -> cython.void:
+        """Tell a link the true level of a dormant share."""
+        _file(share, False, share.group.level)
+
+    def disturb(self, link: cython.pointer[Link], level: cython.double) -> cython.bint:
+        """Queue a link, if its level no longer suits its load, and say whether.
 
         Nothing has changed for the flows below ``level``. The link's key is the lowest
         level at which it can make a difference.
@@ -207,12 +284,12 @@ class Groups:
         excess: cython.double = link.load - link.capacity
         if current == INFINITY:
             if excess <= self.tolerance * link.capacity:
-                return
+                return False
         else:
             own_load = link.own.weight * current
             excess += own_load
             if fabs(excess) <= self.tolerance * own_load:
-                return
+                return False
             if 0 < excess < own_load:
                 level = max(level, current - excess / link.own.weight)
         level = _rounded_down(
@@ -220,7 +297,10 @@ class Groups:
         )
         node = cython.address(link.node)
         if not node.place or level < self.unsettled.entries[node.place - 1].key:
+            prefetch(link.shares.items)
+            prefetch(cython.address(link.own))
             put(cython.address(self.unsettled), node, level)
+        return True
 
     def disturb_path(
         self, bundle: cython.pointer[Bundle], level: cython.double

@@ -15,6 +15,6 @@ cdef struct Heap:
     Py_ssize_t capacity
 
 
-cdef void put(Heap* heap, Node* node, double key) except *
+cdef size_t put(Heap* heap, Node* node, double key) except 0
 cdef void discard(Heap* heap, Node* node) noexcept
 cdef double lowest_key(Heap* heap) noexcept

@@ -1,5 +1,5 @@
 # cython: cdivision=True, infer_types=True
-"""A four-way heap whose items can be moved or removed in logarithmic time.
+"""A binary heap whose items can be moved or removed in logarithmic time.
 
 An item is any struct that starts with a ``Node``. A zeroed ``Heap`` is empty, a
 zeroed ``Node`` is absent, and the heap's owner frees ``entries``.
@@ -15,55 +15,69 @@ from cython.cimports.rankscope.sim.heap import Entry, Heap, Node
 @cython.inline
 @cython.exceptval(check=False)
 def _precedes(left: cython.pointer[Entry], right: cython.pointer[Entry]) -> cython.bint:
-    precedes: cython.bint = (left.key < right.key) | (
-        (left.key == right.key) & (left.order < right.order)
-    )
+    precedes: cython.bint = left.key < right.key
+    if cython.unlikely(left.key == right.key):
+        precedes = left.order < right.order
     return precedes
 
 
 @cython.cfunc
+@cython.inline
 @cython.exceptval(check=False)
-def _sift(
-    heap: cython.pointer[Heap], hole: cython.Py_ssize_t, entry: Entry
-) -> cython.void:
-    """Move a hole up or down to where ``entry`` belongs, and fill it."""
+def _sink(heap: cython.pointer[Heap], hole: cython.size_t) -> cython.size_t:
+    """Move a hole to the bottom, where most entries belong, and return its index."""
     entries = heap.entries
-    size: cython.Py_ssize_t = heap.size
-    moving = cython.address(entry)
-    while hole and _precedes(moving, entries + ((hole - 1) >> 2)):
-        parent = (hole - 1) >> 2
-        entries[hole] = entries[parent]
+    size: cython.size_t = heap.size
+    while 2 * hole + 1 < size:
+        child = 2 * hole + 1
+        if child + 1 < size:
+            child += _precedes(entries + child + 1, entries + child)
+        entries[hole] = entries[child]
         entries[hole].node.place = hole + 1
-        hole = parent
-    while 4 * hole + 1 < size:
-        least = 4 * hole + 1
-        for child in range(least + 1, min(least + 4, size)):
-            # Arithmetic and not a branch, which could only be guessed.
-            least += (child - least) * _precedes(entries + child, entries + least)
-        if not _precedes(entries + least, moving):
-            break
-        entries[hole] = entries[least]
+        hole = child
+    return hole
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _raise(
+    heap: cython.pointer[Heap], hole: cython.size_t, entry: Entry
+) -> cython.void:
+    """Move a hole up to where ``entry`` belongs, and fill it."""
+    entries = heap.entries
+    while hole and _precedes(cython.address(entry), entries + (hole - 1) // 2):
+        entries[hole] = entries[(hole - 1) // 2]
         entries[hole].node.place = hole + 1
-        hole = least
+        hole = (hole - 1) // 2
     entries[hole] = entry
     entry.node.place = hole + 1
 
 
+@cython.cfunc
+def _grow(heap: cython.pointer[Heap]) -> cython.void:
+    capacity = 2 * heap.capacity + 4
+    moved = PyMem_Realloc(heap.entries, capacity * cython.sizeof(Entry))
+    if not moved:
+        raise MemoryError
+    heap.entries, heap.capacity = cython.cast(cython.pointer[Entry], moved), capacity
+
+
 def put(
     heap: cython.pointer[Heap], node: cython.pointer[Node], key: cython.double
-) -> cython.void:
-    """Insert a node, or change its key."""
+) -> cython.size_t:
+    """Insert a node, or change its key. Return its place."""
+    hole: cython.size_t = node.place - 1
     if not node.place:
         if heap.size == heap.capacity:
-            capacity = 2 * heap.capacity + 4
-            moved = PyMem_Realloc(heap.entries, capacity * cython.sizeof(Entry))
-            if not moved:
-                raise MemoryError
-            heap.entries = cython.cast(cython.pointer[Entry], moved)
-            heap.capacity = capacity
+            _grow(heap)
+        hole = heap.size
         heap.size += 1
-        node.place = heap.size
-    _sift(heap, node.place - 1, Entry(key, node, node.order))
+    elif key > heap.entries[hole].key:
+        hole = _sink(heap, hole)
+    _raise(heap, hole, Entry(key, node, node.order))
+    place: cython.size_t = node.place
+    return place
 
 
 def discard(heap: cython.pointer[Heap], node: cython.pointer[Node]) -> cython.void:
@@ -73,7 +87,7 @@ def discard(heap: cython.pointer[Heap], node: cython.pointer[Node]) -> cython.vo
         node.place = 0
         heap.size -= 1
         if place <= heap.size:
-            _sift(heap, place - 1, heap.entries[heap.size])
+            _raise(heap, _sink(heap, place - 1), heap.entries[heap.size])
 
 
 def lowest_key(heap: cython.pointer[Heap]) -> cython.double:

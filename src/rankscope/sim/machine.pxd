@@ -41,7 +41,7 @@ cdef class Machine:
     cdef object platform
     cdef Sharing sharing
     cdef double weight_s, tcp_window
-    cdef bint has_cross_traffic
+    cdef bint has_cross_traffic, has_receive_overheads
     cdef dict overheads
     cdef dict[object, Node] nodes
     cdef dict[object, Wire] wires

@@ -75,12 +75,13 @@ class Machine:
             "smpi/ois": Piecewise(settings.isend_overhead),
             "smpi/or": Piecewise(settings.receive_overhead),
         }
+        self.has_receive_overheads = False
         self.nodes: dict[int, Node] = {}
         self.wires: dict[int, Wire] = {}
         self.routes: dict[int, Route] = {}
 
     def node(self, host: cython.Py_ssize_t) -> Node:
-        node = self.nodes.get(host)
+        node: Node | None = self.nodes.get(host)
         if node is None:
             name, speed, cores, properties = self.platform.host(host)
             try:
@@ -93,6 +94,7 @@ class Machine:
             except InputError as error:
                 raise error.at(f"a property of the host {name}") from None
             node = self.nodes[host] = Node(host, speed, cores, overheads)
+            self.has_receive_overheads |= node.receive_overhead.count > 0
         return node
 
     def processor(self, node: Node) -> Path:

@@ -1,15 +1,15 @@
 cimport cython
 
 from rankscope.sim.machine cimport Route
+from rankscope.sim.sharing cimport Task
 
 
 ctypedef unsigned char Flag
 
 
 @cython.final
-@cython.freelist(64)
 @cython.trashcan(True)
-cdef class Request:
+cdef class Request(Task):
     cdef readonly object owner
     cdef Request next, partner
     cdef Route route

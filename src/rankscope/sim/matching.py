@@ -13,9 +13,10 @@ import cython
 from cython.cimports.rankscope.trace.action import ANY
 
 from rankscope.sim.machine import Route
+from rankscope.sim.sharing import Task
 
 
-class Request:
+class Request(Task):
     """A send, a receive, or the completion of a collective.
 
     A send also stands for its message, which outlives it if the send is detached.
@@ -121,7 +122,7 @@ class Mailbox:
 
     def post_send(self, send: Request, channel: Channel) -> Request | None:
         """Return the receive that takes a send, or else queue the send."""
-        queue = channel
+        queue: Channel = channel
         if self.arrivals is not None:
             wildcard = self.wildcards.search(send, False)
             named = channel.search(send, False)
@@ -156,7 +157,7 @@ class Mailbox:
         """Return the send that a receive would take."""
         if sender is None:
             return self.oldest_send(receive)
-        return self.channel(sender).sends.search(receive, False)
+        return self.channel(sender).search(receive, False)
 
     def oldest_send(self, receive: Request) -> Request | None:
         send: Request

@@ -12,4 +12,3 @@ cdef class Pool:
 
     cdef void* take(self) except NULL
     cdef void give_back(self, void* item) noexcept
-    cdef void grow(self) except *

@@ -2,6 +2,7 @@ cimport cython
 
 from rankscope.sim.machine cimport Node
 from rankscope.sim.matching cimport Mailbox, Request
+from rankscope.sim.sharing cimport Task
 from rankscope.trace.action cimport Action
 from rankscope.trace.program cimport Program
 
@@ -56,7 +57,8 @@ cdef class Instance:
 
 
 @cython.final
-cdef class Process:
+@cython.trashcan(True)
+cdef class Process(Task):
     cdef readonly Instance instance
     cdef readonly Rank rank
     cdef readonly int stage
@@ -67,6 +69,7 @@ cdef class Process:
     cdef Action* end
     cdef Action* call
     cdef Action epilogue
+    cdef Process next_ready
     cdef Request completion
     cdef long long context
     cdef list[Request] unnamed

@@ -13,6 +13,7 @@ from rankscope.collectives.planner import Planner
 from rankscope.errors import InputError
 from rankscope.sim.machine import Node
 from rankscope.sim.matching import Mailbox, Request
+from rankscope.sim.sharing import Task
 from rankscope.trace.check import check_collective
 from rankscope.trace.collective import OPERATIONS, Collective
 from rankscope.trace.model import Trace
@@ -87,7 +88,7 @@ class Instance:
         return program
 
 
-class Process:
+class Process(Task):
     """A program in progress: a rank's own, or its schedule in one collective."""
 
     def __init__(self, instance: Instance, rank: Rank, program: Program) -> None:
@@ -97,6 +98,7 @@ class Process:
         self.epilogue = Action(0, 0, 0, NO_SLOT, 0, 0, 0, 0, 0)
         self.call = cython.address(self.epilogue)  # the trace's current action
         self.state: int = READY
+        self.next_ready: Process | None = None
         self.stage = self.cause = 0
         self.since = 0.0  # when it entered its state
         self.has_paid = False  # the delay that comes before the action at the cursor

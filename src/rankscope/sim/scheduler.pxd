@@ -12,10 +12,12 @@ cdef class Scheduler:
     cdef Machine machine
     cdef Agenda agenda
     cdef Journal journal
-    cdef list[Process] ready
+    cdef Process first_ready, last_ready
 
     cdef void sleep(self, Process process, double delay, int state) except *
     cdef void compute(self, Process process, double flops, int state) except *
+    cdef void make_ready(self, Process process) noexcept
+    cdef Process pop_ready(self)
     cdef void block(self, Process process) noexcept
     cdef void wake(self, Process process) except *
     cdef void complete(self, Request request, Request cause) except *

@@ -22,7 +22,24 @@ class Scheduler:
         self, machine: Machine, agenda: Agenda, journal: Journal | None
     ) -> None:
         self.machine, self.agenda, self.journal = machine, agenda, journal
-        self.ready: list[Process] = []
+        self.first_ready: Process | None = None
+        self.last_ready: Process | None = None
+
+    def make_ready(self, process: Process) -> cython.void:
+        process.state = READY
+        if self.last_ready is None:
+            self.first_ready = process
+        else:
+            self.last_ready.next_ready = process
+        self.last_ready = process
+
+    def pop_ready(self) -> Process | None:
+        process = self.first_ready
+        if process is not None:
+            self.first_ready, process.next_ready = process.next_ready, None
+            if process is self.last_ready:
+                self.last_ready = None
+        return process
 
     def sleep(
         self, process: Process, delay: cython.double, state: cython.int
@@ -55,8 +72,7 @@ class Scheduler:
             process.rank.start = now
         if self.journal is not None:
             self.journal.note_delay(process, now)
-        process.state = READY
-        self.ready.append(process)
+        self.make_ready(process)
 
     def complete(self, request: Request, cause: Request) -> cython.void:
         """Mark a request as done. ``cause`` is the message, or the request itself."""
@@ -69,5 +85,4 @@ class Scheduler:
         if process.state == BLOCKED and (process.owed > 0 or not process.pending):
             if self.journal is not None:
                 self.journal.note_release(process, request, cause, self.agenda.now)
-            process.state = READY
-            self.ready.append(process)
+            self.make_ready(process)

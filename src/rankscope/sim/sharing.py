@@ -12,12 +12,25 @@ taking the links in order of level settles the lowest for good and always ends; 
 other order, two links can hand a flow back and forth for ever.
 """
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import cython
 from cython.cimports.cpython.exc import PyErr_CheckSignals
 from cython.cimports.cpython.mem import PyMem_Free
+from cython.cimports.cpython.ref import Py_DECREF, Py_INCREF
 from cython.cimports.libc.math import INFINITY
 from cython.cimports.libc.string import memset
-from cython.cimports.rankscope.sim.flows import Bundle, Flow, Group, Hop, Link, Share
+from cython.cimports.rankscope.sim.flows import (
+    Bundle,
+    Flow,
+    Group,
+    Hop,
+    Link,
+    Share,
+    prefetch,
+)
 from cython.cimports.rankscope.sim.heap import discard, lowest_key
 
 from rankscope.sim.groups import Groups
@@ -58,6 +71,31 @@ def _insert(bundle: cython.pointer[Bundle], flow: cython.pointer[Flow]) -> cytho
     bundle.flow_count += 1
 
 
+class Task:
+    """Something that waits for a flow to end. Only one at a time can be its own."""
+
+    if TYPE_CHECKING:
+        flow: Flow
+
+
+def hold_task(task: Task) -> cython.pointer[Flow]:
+    """Keep a task alive while only C structs point at it."""
+    flow: cython.pointer[Flow] = cython.address(task.flow)
+    if flow.task:
+        raise ValueError("the task is already waiting")
+    flow.task = cython.cast(cython.p_void, task)
+    Py_INCREF(task)
+    return flow
+
+
+def take_task(flow: cython.pointer[Flow]) -> Task:
+    """Undo ``hold_task``."""
+    task = cython.cast(Task, flow.task)
+    flow.task = cython.NULL
+    Py_DECREF(task)
+    return task
+
+
 class Path:
     """A way through the links. Its user keeps it alive for as long as it has flows.
 
@@ -65,13 +103,13 @@ class Path:
     """
 
     def __init__(
-        self, sharing: "Sharing", loads: Loads, penalty: cython.double, cap: cython.double
+        self, sharing: Sharing, loads: Loads, penalty: cython.double, cap: cython.double
     ) -> None:
         if not (penalty > 0 and 0 < cap * penalty < INFINITY):
             raise ValueError("a path's penalty and cap must be positive and finite")
         self.pool = sharing.bundle_pool(len(loads))
         bundle = self.bundle = cython.cast(cython.pointer[Bundle], self.pool.take())
-        memset(bundle, 0, cython.sizeof(Bundle))
+        memset(bundle, 0, self.pool.item_size)
         sharing.path_count += 1
         bundle.node.order, bundle.penalty = sharing.path_count, penalty
         bundle.cap = sharing.cap_group(cap * penalty)
@@ -81,7 +119,11 @@ class Path:
             if not 0 < load < INFINITY:
                 raise ValueError("a path's loads must be positive and finite")
             hop = bundle.hops + bundle.hop_count
-            hop.link, hop.weight, hop.bundle = sharing.link(index), load / penalty, bundle
+            hop.link, hop.weight, hop.bundle = (
+                sharing.link(index),
+                load / penalty,
+                bundle,
+            )
             bundle.hop_count += 1
 
     def __dealloc__(self) -> None:
@@ -108,7 +150,6 @@ class Sharing:
     def __init__(self) -> None:
         self.groups = Groups(TOLERANCE)
         self.link_pool = Pool(cython.sizeof(Link))
-        self.flow_pool = Pool(cython.sizeof(Flow))
         self.links: list[int] = []  # their addresses
         self.caps: dict[float, int] = {}  # a link that no path crosses holds each group
         self.bundle_pools: dict[int, Pool] = {}  # by number of hops
@@ -117,7 +158,11 @@ class Sharing:
 
     def __dealloc__(self) -> None:
         for index in range(len(self.links or ())):
-            PyMem_Free(self.link(index).group.members.entries)
+            link = self.link(index)
+            PyMem_Free(link.shares.items)
+            PyMem_Free(link.group.watched.items)
+            PyMem_Free(link.group.dormant.items)
+            PyMem_Free(link.group.members.entries)
 
     def add_link(self, capacity: cython.double) -> cython.Py_ssize_t:
         """Add a link, and return its index."""
@@ -150,39 +195,42 @@ class Sharing:
             self.bundle_pools[hop_count] = Pool(size)
         return self.bundle_pools[hop_count]
 
-    def start(
-        self, path: Path, work: cython.double, token: cython.Py_ssize_t
-    ) -> cython.void:
-        """Start a flow. ``pop_finished`` returns its token once ``work`` is done."""
+    def start(self, path: Path, work: cython.double, task: Task) -> cython.void:
+        """Start a flow. ``pop_finished`` returns its task once ``work`` is done."""
+        flow = hold_task(task)
         bundle = path.bundle
+        for index in range(bundle.hop_count):
+            prefetch(bundle.hops[index].link)
         group = bundle.group
         if group:
             self.groups.leave(bundle)
         else:
             group = _tightest(bundle, cython.NULL)
             bundle.progress = 0
-        flow = cython.cast(cython.pointer[Flow], self.flow_pool.take())
-        flow.finish, flow.token = bundle.progress + work * bundle.penalty, token
+        flow.finish = bundle.progress + work * bundle.penalty
         _insert(bundle, flow)
         self.groups.enter(bundle, group)
         self.groups.disturb_path(bundle, 0)
 
     def next_finish(self) -> cython.double:
         """Return the date at which the next flow ends; infinity if there is none."""
-        self.settle()
-        self.groups.update_calendar()
+        if self.groups.unsettled.size:
+            self.settle()
+        if self.groups.touched:
+            self.groups.update_calendar()
         date: cython.double = lowest_key(cython.address(self.groups.calendar))
         return max(date, self.groups.now)
 
     def advance(self, now: cython.double) -> cython.void:
         self.groups.now = now
 
-    def pop_finished(self, deadline: cython.double) -> cython.Py_ssize_t:
-        """End a flow that is due by ``deadline``, and return its token, or else -1."""
+    def pop_finished(self, deadline: cython.double) -> Task | None:
+        """End a flow that is due by ``deadline``, if any, and return its task."""
         groups = self.groups
-        groups.update_calendar()
+        if groups.touched:
+            groups.update_calendar()
         if not groups.calendar.size or groups.calendar.entries[0].key > deadline:
-            return -1
+            return None
         group = cython.cast(cython.pointer[Group], groups.calendar.entries[0].node)
         bundle = cython.cast(cython.pointer[Bundle], group.members.entries[0].node)
         groups.leave(bundle)
@@ -191,9 +239,7 @@ class Sharing:
         if bundle.flow_count:
             groups.enter(bundle, group)
         groups.disturb_path(bundle, group.level)
-        token: cython.Py_ssize_t = flow.token
-        self.flow_pool.give_back(flow)
-        return token
+        return take_task(flow)
 
     def rate(self, path: Path) -> cython.double:
         """Return the present rate of each flow on a path."""
@@ -234,14 +280,14 @@ class Sharing:
         own: cython.double = link.own.weight
         capacity: cython.double = link.capacity
         load, weight, highest = 0.0, own, 0.0
-        share = link.shares
-        while share:
+        shares = link.shares.items
+        for index in range(link.shares.size):
+            share = shares[index]
             if share.is_dormant:
-                self.groups.watch(share)
+                self.groups.wake(share)
             load += share.weight * share.level
             weight += share.weight
             highest = max(highest, share.level)
-            share = share.next_on_link
         link.load, link.weight = load, weight
         if not link.own.hops and load <= capacity * (1 + self.groups.tolerance):
             return cython.cast(cython.double, INFINITY)
@@ -252,13 +298,12 @@ class Sharing:
         # Shares above the level must come down to it, which leaves room to raise it.
         while level < highest:
             load, weight = 0.0, own
-            share = link.shares
-            while share:
+            for index in range(link.shares.size):
+                share = shares[index]
                 if share.level <= level:
                     load += share.weight * share.level
                 else:
                     weight += share.weight
-                share = share.next_on_link
             if (capacity - load) / weight <= level:
                 break
             level = (capacity - load) / weight
@@ -268,11 +313,9 @@ class Sharing:
         self, group: cython.pointer[Group], level: cython.double
     ) -> cython.bint:
         """Hand over the members that meet another limit below ``level``, if any."""
-        share = group.watched
-        while share:
-            if share.link.group.level < level:
-                self.mark_all(share)
-            share = share.next_in_group
+        for index in range(group.watched.size):
+            if group.watched.items[index].link.group.level < level:
+                self.mark_all(group.watched.items[index])
         if group.lowest_cap < level:
             lowest: cython.double = INFINITY
             for index in range(group.members.size):
@@ -291,11 +334,9 @@ class Sharing:
     def capture(self, link: cython.pointer[Link]) -> cython.void:
         """Take over the bundles that run above a link's level."""
         limit = link.group.level * (1 + self.groups.tolerance)
-        share = link.shares
-        while share:
-            if share.level > limit:
-                self.mark_all(share)
-            share = share.next_on_link
+        for index in range(link.shares.size):
+            if link.shares.items[index].level > limit:
+                self.mark_all(link.shares.items[index])
         self.move_marked(cython.address(link.group), cython.NULL)
 
     def mark(self, bundle: cython.pointer[Bundle]) -> cython.void:

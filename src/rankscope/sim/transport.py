@@ -80,9 +80,11 @@ class Transport:
         return is_small or send.mode == BUFFERED
 
     def request(self, process: Process, action: cython.pointer[Action]) -> Request:
-        request = Request(process)
+        request: Request = Request.__new__(
+            Request
+        )  # zeroed, without a call of __init__
         self.request_count += 1
-        request.order = self.request_count
+        request.owner, request.order = process, self.request_count
         request.context = process.context or action.communicator
         request.size, request.datatype = action.amount, action.datatype
         request.peer, request.tag = action.peer, action.tag
@@ -158,13 +160,15 @@ class Transport:
 
     def pair(self, send: Request, receive: Request, last: Process) -> cython.void:
         """Join the two sides of a message, of which ``last`` has just posted one."""
-        receiver = cython.cast(Process, receive.owner)
-        may_clash = send.size > receive.size or send.datatype != receive.datatype
-        if may_clash and receiver.completion is None:
+        may_clash: cython.bint = (
+            send.size > receive.size or send.datatype != receive.datatype
+        )
+        if may_clash and last.completion is None:
             _check_fit(send, receive)
         send.partner = receive
-        if send.is_detached:
-            receive.overhead = receiver.rank.node.receive_overhead.at(send.size)
+        if send.is_detached and self.scheduler.machine.has_receive_overheads:
+            node = cython.cast(Process, receive.owner).rank.node
+            receive.overhead = node.receive_overhead.at(send.size)
         if not send.is_eager:
             self.launch(send, last)
         elif send.has_arrived:

@@ -62,8 +62,8 @@ def _check_action(
     communicator_count: cython.int,
     call_count: cython.int,
 ) -> cython.void:
-    is_send = action.kind in (SEND, ISEND)
-    is_receive = action.kind in (RECV, IRECV, PROBE, POLL)
+    is_send: cython.bint = action.kind in (SEND, ISEND)
+    is_receive: cython.bint = action.kind in (RECV, IRECV, PROBE, POLL)
     if not action.amount >= 0:
         raise InputError("the amount is negative", "Write 0 or more.")
     if action.amount > MAX_AMOUNT and not is_receive:

@@ -8,6 +8,7 @@ from rankscope.errors import InputError
 from rankscope.files import StrPath, replacing
 from rankscope.trace import action
 from rankscope.trace.arguments import write_collective
+from rankscope.trace.check import check_trace
 from rankscope.trace.dialects import BYTE, TYPE_SIZES
 from rankscope.trace.model import Trace
 from rankscope.trace.program import Row
@@ -34,6 +35,7 @@ class Exporter:
     """
 
     def __init__(self, trace: Trace, speed: float = 1e9) -> None:
+        check_trace(trace)
         self.trace = trace
         self.flops_per_unit = speed if trace.is_timed else 1.0
         self.warnings = dict.fromkeys(trace.warnings)

@@ -85,6 +85,7 @@ VERBS = [
 TYPE_SIZES = cython.declare(  # by code plus one
     bytes, bytes(dialects.TYPE_SIZES[code] for code in sorted(dialects.TYPE_SIZES))
 )
+LAST_LEGACY_TYPE = cython.declare(cython.int, dialects.LAST_LEGACY_TYPE)
 REMARKS = ("init", "finalize", "comm_size", "comm_split", "comm_dup", "location")
 ACTION_NAMES = [*(verb.name for verb in VERBS), *SIGNATURES, *REMARKS]
 
@@ -147,7 +148,7 @@ class Parser:
         current: cython.long = -1
         try:
             while line.advance():
-                rank = line.digits(0)
+                rank = line.fields[0].digits
                 if rank < 0 or line.count < 2:
                     cause = f"expected a rank and an action, not {shown(line.rest(0))}"
                     raise InputError(cause, "Write lines like: 0 compute 1e6")
@@ -238,14 +239,14 @@ class Parser:
             self.note_tag()
         elif not self.has_tags:
             return
-        elif line.count == 4 or (line.digits(3) < 0 and line.number(3) > 0):
+        elif line.count == 4 or (line.fields[3].digits < 0 and line.number(3) > 0):
             self.evidence.legacy(self.where())
         elif not self.leans_current:
             # As legacy, this would be a known datatype, and mostly some of it.
-            fits_legacy = 0 <= line.digits(4) <= dialects.LAST_LEGACY_TYPE
+            fits_legacy = 0 <= line.fields[4].digits <= LAST_LEGACY_TYPE
             if not fits_legacy or verb.kind == ISEND or verb.kind == IRECV:
                 self.leans_current = self.evidence.leans_current = True
-            elif line.digits(3) and not self.evidence.ambiguous_at:
+            elif line.fields[3].digits and not self.evidence.ambiguous_at:
                 self.evidence.ambiguous_at = self.where()
 
     @cython.cfunc
@@ -264,9 +265,11 @@ class Parser:
     ) -> cython.pointer[Action]:
         code = self.text.default_type
         if type_field < self.line.count:
-            given = self.line.integer(type_field, "datatype")
-            is_usual = 0 <= given <= 6
-            code = given if is_usual else dialects.datatype(given, code, self.dialect)
+            if 0 <= self.line.fields[type_field].digits <= LAST_LEGACY_TYPE:
+                code = self.line.fields[type_field].digits
+            else:
+                given = self.line.integer(type_field, "datatype")
+                code = dialects.datatype(given, code, self.dialect)
         count = self.line.number(count_field)
         action = self.push(kind)
         action.peer, action.datatype = self.peer(peer_field), code
@@ -299,7 +302,7 @@ class Parser:
         usage = "send_count destination recv_count source [send_type recv_type]"
         self.require(4, verb, usage)
         self.evidence.leans_current = True
-        rank = self.line.digits(0)
+        rank = self.line.fields[0].digits
         if self.peer(3) == rank and self.peer(5) == rank:
             return
         self.add_message(ISEND, 3, 2, 6).slot = EXCHANGE_SLOT

@@ -8,6 +8,7 @@ cdef enum:
 cdef struct Field:
     const unsigned char* start
     const unsigned char* stop
+    long long digits  # its value, if it is plain digits that a double holds; or -1
 
 
 @cython.final
@@ -27,6 +28,5 @@ cdef class Scanner:
     cdef bytes field(self, int index)
     cdef bytes rest(self, int index)
     cdef unsigned long long word(self, int index) noexcept
-    cdef long long digits(self, int index) noexcept
     cdef double number(self, int index) except? -1
     cdef int integer(self, int index, str what) except? -1

@@ -87,22 +87,31 @@ class Scanner:
     def split(self) -> cython.void:
         """Take one line. Every loop stops at its end, which the block has."""
         at = self.position
+        count = 0
         while True:
             while _is_blank(at[0]):
                 at += 1
             if _ends_line(at[0]) or at[0] == ord("#"):
                 break
             start = at
+            value: cython.ulonglong = 0
+            while ord("0") <= at[0] <= ord("9"):
+                value = 10 * value + (at[0] - ord("0"))
+                at += 1
+            digits_end = at
             while at[0] > ord(" ") or not (_is_blank(at[0]) or _ends_line(at[0])):
                 at += 1
             self.last_stop = at
-            if self.count < KEPT_FIELDS:
-                self.fields[self.count] = Field(start, at)
-                self.count += 1
+            if count < KEPT_FIELDS:
+                is_plain: cython.bint = at == digits_end and at - start <= 15
+                digits = cython.cast(cython.longlong, value) if is_plain else -1
+                self.fields[count] = Field(start, at, digits)
+                count += 1
         while not _ends_line(at[0]):
             at += 1
         # A bytes object ends with a null, so at[1] can be read.
         self.position = at + (2 if at[0] == ord("\r") and at[1] == ord("\n") else 1)
+        self.count = count
         self.line += 1
 
     def field(self, index: cython.int) -> bytes:
@@ -128,28 +137,14 @@ class Scanner:
                 at += 1
         return word
 
-    def digits(self, index: cython.int) -> cython.longlong:
-        """Return the value of a field of plain digits that a double holds, or -1."""
-        at = self.fields[index].start
-        if self.fields[index].stop - at > 15:
-            return -1
-        value: cython.longlong = 0
-        while at < self.fields[index].stop:
-            digit: cython.uchar = at[0] - ord("0")
-            if digit > 9:
-                return -1
-            value = 10 * value + digit
-            at += 1
-        return value
-
     def number(self, index: cython.int) -> cython.double:
-        value = self.digits(index)
+        value: cython.longlong = self.fields[index].digits
         if value >= 0:
             return value
         return parse_number(self.field(index))
 
     def integer(self, index: cython.int, what: str) -> cython.int:
-        value = self.digits(index)
+        value: cython.longlong = self.fields[index].digits
         if 0 <= value <= MAX_INTEGER:
             return value
         return parse_integer(self.field(index), what)

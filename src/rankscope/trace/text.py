@@ -6,7 +6,6 @@ from rankscope.errors import InputError, suggest
 from rankscope.files import StrPath
 from rankscope.ranks import RankSet
 from rankscope.trace.arguments import CollectiveReader
-from rankscope.trace.check import check_trace
 from rankscope.trace.collective import Collective
 from rankscope.trace.dialects import CURRENT, DIALECTS, LEGACY, PIDS, Dialect
 from rankscope.trace.evidence import Evidence, WrongDialect
@@ -48,7 +47,6 @@ def read_text_trace(path: StrPath, dialect: str | None = None) -> Trace:
     _link_requests(
         texts, [CURRENT, PIDS] if found is CURRENT and not chosen else [found]
     )
-    check_trace(trace)
     return trace
 
 
