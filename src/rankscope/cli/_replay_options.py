@@ -29,6 +29,13 @@ def add_replay_options(parser: argparse.ArgumentParser) -> None:
         metavar="KEY:VALUE",
         help="a SimGrid option, such as smpi/alltoall:bruck; may be repeated",
     )
+    parser.add_argument(
+        "--algorithms",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="a Python file of your own collective algorithms; may be repeated",
+    )
     add_dialect_option(parser)
     add_platform_options(parser)
 
@@ -51,7 +58,14 @@ def parse_cfg(entries: list[str]) -> dict[str, str]:
 
 
 def replay_options(args: argparse.Namespace) -> Options:
-    """Return the keywords for ``load_scenario`` and the functions built on it."""
+    """Return the keywords for ``load_scenario`` and the functions built on it.
+
+    This also loads the user's algorithms.
+    """
+    for path in args.algorithms:
+        from rankscope.collectives.loading import load_algorithms
+
+        load_algorithms(path)
     cluster = cluster_options(args)
     return Options(
         platform=args.platform,

@@ -27,13 +27,11 @@ from cython.cimports.rankscope.trace.action import (
     ISEND,
     KEEP,
     NO_SLOT,
-    NOBODY,
     POLL,
     PROBE,
     RECV,
     SEND,
     SLEEP,
-    SYNCHRONOUS,
     TEST,
     WAIT,
     WAITALL,
@@ -83,7 +81,7 @@ class Engine:
         self.machine = Machine(platform, settings)
         self.agenda = Agenda(self.machine.sharing, settings.precision)
         self.scheduler = Scheduler(self.machine, self.agenda, journal)
-        self.transport = Transport(self.scheduler, settings)
+        self.transport = Transport(self.scheduler)
         self.processes = []
         self.pollers = set()
 
@@ -194,8 +192,10 @@ class Engine:
         """Carry out an action; or return false, to come back to it after a delay."""
         kind = action.kind
         if kind in (SEND, ISEND):
-            if not process.has_paid and self.pay_for_send(process, action):
-                return False
+            if self.machine.has_send_overheads and not process.has_paid:
+                process.owed = self.transport.send_overhead(process, action)
+                if process.owed > 0:
+                    return False
             self.hand_over(process, self.transport.send(process, action), action)
         elif kind in (RECV, IRECV):
             self.hand_over(process, self.transport.receive(process, action), action)
@@ -229,19 +229,6 @@ class Engine:
             process.await_request(request)
         else:
             process.keep(request, action.slot)
-
-    @cython.cfunc
-    def pay_for_send(
-        self, process: Process, send: cython.pointer[Action]
-    ) -> cython.bint:
-        node = process.rank.node
-        if send.peer == NOBODY:
-            return False
-        if send.kind == ISEND:
-            process.owed = node.isend_overhead.at(send.amount)
-        elif send.mode == SYNCHRONOUS or self.transport.is_detached(send):
-            process.owed = node.send_overhead.at(send.amount)
-        return process.owed > 0
 
     @cython.cfunc
     def start_collective(

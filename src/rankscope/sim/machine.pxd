@@ -22,31 +22,42 @@ cdef class Wire:
 
 @cython.final
 @cython.no_gc
-cdef class Route(Path):
-    cdef double latency
+cdef class Protocol:
+    cdef double eager_below, detached_below
+    cdef Piecewise latency_factor, bandwidth_factor
+    cdef Piecewise send_overhead, isend_overhead, receive_overhead
 
 
 @cython.final
 @cython.no_gc
 cdef class Node:
     cdef Py_ssize_t host
-    cdef double speed
+    cdef double speed, rested_at
     cdef long cores, rank_count
     cdef Path processor
-    cdef Piecewise send_overhead, isend_overhead, receive_overhead
+    cdef Protocol remote, local
+
+
+@cython.final
+@cython.no_gc
+cdef class Route(Path):
+    cdef double latency
+    cdef Protocol sending, receiving
+    cdef Node shaper
 
 
 @cython.final
 cdef class Machine:
-    cdef object platform
+    cdef object platform, settings
     cdef Sharing sharing
-    cdef double weight_s, tcp_window
-    cdef bint has_cross_traffic, has_receive_overheads
-    cdef dict overheads
+    cdef double weight_s, tcp_window, burst
+    cdef bint has_cross_traffic, has_send_overheads
+    cdef Protocol remote, local
     cdef dict[object, Node] nodes
     cdef dict[object, Wire] wires
     cdef dict[object, Route] routes
 
+    cdef Protocol protocol(self, settings)
     cdef Node node(self, Py_ssize_t host)
     cdef Path processor(self, Node node)
     cdef Wire wire(self, Py_ssize_t link)

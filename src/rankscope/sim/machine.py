@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING
 import cython
 from cython.cimports.libc.math import INFINITY
 
-from rankscope.errors import InputError
 from rankscope.platform.model import NoRouteError, Platform
-from rankscope.sim.settings import Settings, Table, parse_overheads
+from rankscope.sim.settings import Settings, Table, host_overheads
 from rankscope.sim.sharing import Path, Sharing
 
 # What a flow's acknowledgements take of the way back.
@@ -44,57 +43,71 @@ class Wire:
         self.index, self.bandwidth, self.latency = index, bandwidth, latency
 
 
-class Route(Path):
-    """The way from one host to another."""
+class Protocol:
+    """How the MPI library treats messages, by their size."""
 
-    if TYPE_CHECKING:
-        latency: float
+    def __init__(self, settings: Settings) -> None:
+        self.eager_below = settings.eager_below
+        self.detached_below = settings.detached_below
+        self.latency_factor = Piecewise(settings.latency_factor)
+        self.bandwidth_factor = Piecewise(settings.bandwidth_factor)
+        self.send_overhead = Piecewise(settings.send_overhead)
+        self.isend_overhead = Piecewise(settings.isend_overhead)
+        self.receive_overhead = Piecewise(settings.receive_overhead)
 
 
 class Node:
     """A host with ranks on it."""
 
     def __init__(
-        self, host: int, speed: float, cores: int, overheads: list[Piecewise]
+        self, host: int, speed: float, cores: int, remote: Protocol, local: Protocol
     ) -> None:
         self.host, self.speed, self.cores = host, speed, cores
-        self.send_overhead, self.isend_overhead, self.receive_overhead = overheads
+        self.remote, self.local = remote, local
         self.rank_count = 0
         self.processor: Path | None = None
+        self.rested_at = 0.0  # when its token bucket is full again
+
+
+class Route(Path):
+    """The way from one host to another, with the protocol at each end."""
+
+    if TYPE_CHECKING:
+        latency: float
+        sending: Protocol
+        receiving: Protocol
+        shaper: Node | None  # whose token bucket it draws on
 
 
 class Machine:
     def __init__(self, platform: Platform, settings: Settings) -> None:
-        self.platform = platform
+        self.platform, self.settings = platform, settings
         self.sharing = Sharing()
-        self.weight_s = settings.weight_s
+        self.weight_s, self.burst = settings.weight_s, settings.burst
         self.tcp_window = settings.tcp_window or INFINITY
         self.has_cross_traffic = settings.has_cross_traffic
-        self.overheads = {
-            "smpi/os": Piecewise(settings.send_overhead),
-            "smpi/ois": Piecewise(settings.isend_overhead),
-            "smpi/or": Piecewise(settings.receive_overhead),
-        }
-        self.has_receive_overheads = False
+        self.has_send_overheads = False
+        self.remote = self.protocol(settings)
+        self.local = self.protocol(settings.within_host or settings)
         self.nodes: dict[int, Node] = {}
         self.wires: dict[int, Wire] = {}
         self.routes: dict[int, Route] = {}
+
+    def protocol(self, settings: Settings) -> Protocol:
+        if settings.send_overhead or settings.isend_overhead:
+            self.has_send_overheads = True
+        return Protocol(settings)
 
     def node(self, host: cython.Py_ssize_t) -> Node:
         node: Node | None = self.nodes.get(host)
         if node is None:
             name, speed, cores, properties = self.platform.host(host)
-            try:
-                overheads = [
-                    Piecewise(parse_overheads(properties[key]))
-                    if key in properties
-                    else usual
-                    for key, usual in self.overheads.items()
-                ]
-            except InputError as error:
-                raise error.at(f"a property of the host {name}") from None
-            node = self.nodes[host] = Node(host, speed, cores, overheads)
-            self.has_receive_overheads |= node.receive_overhead.count > 0
+            remote, local = self.remote, self.local
+            if properties and (own := host_overheads(name, properties)):
+                within = self.settings.within_host or self.settings
+                remote = self.protocol(self.settings._replace(**own))
+                local = self.protocol(within._replace(**own))
+            node = self.nodes[host] = Node(host, speed, cores, remote, local)
         return node
 
     def processor(self, node: Node) -> Path:
@@ -114,9 +127,14 @@ class Machine:
 
     def route(self, source: Node, target: Node) -> Route:
         pair = source.host << 32 | target.host
-        route = self.routes.get(pair)
+        route: Route | None = self.routes.get(pair)
         if route is None:
             route = self.routes[pair] = self.make_route(source.host, target.host)
+            if source is target:
+                route.sending = route.receiving = source.local
+            else:
+                route.sending, route.receiving = source.remote, target.remote
+                route.shaper = source if self.burst else None
         return route
 
     def make_route(self, source: cython.Py_ssize_t, target: cython.Py_ssize_t) -> Route:

@@ -26,7 +26,7 @@ class Request(Task):
         self.owner = owner  # the process that posted it
         self.next: Request | None = None  # in a queue
         self.partner: Request | None = None  # the receive that a send has matched
-        self.route: Route | None = None
+        self.route: Route  # of a send
         self.size = self.posted_at = self.started_at = 0.0
         self.latency = self.work = 0.0  # in seconds, and in bytes at full bandwidth
         self.overhead = 0.0  # what it costs the rank that waits for it

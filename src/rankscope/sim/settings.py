@@ -95,6 +95,8 @@ class Settings(NamedTuple):
     simulates_computation: bool = True
     ends_with_barrier: bool = False
     recorded_speed: float | None = None
+    burst: float = 0
+    within_host: "Settings | None" = None  # for messages between ranks on one host
 
 
 _OPTIONS: dict[str, tuple[str, Callable[[str], object]]] = {
@@ -106,6 +108,7 @@ _OPTIONS: dict[str, tuple[str, Callable[[str], object]]] = {
     "smpi/lat-factor": ("latency_factor", parse_factors),
     "smpi/bw-factor": ("bandwidth_factor", _bandwidth_factors),
     "network/weight-S": ("weight_s", _number),
+    "network/burst": ("burst", parse_size),
     "network/TCP-gamma": ("tcp_window", _number),
     "network/crosstraffic": ("has_cross_traffic", _switch),
     "surf/precision": ("precision", parse_time),
@@ -116,6 +119,18 @@ _OPTIONS: dict[str, tuple[str, Callable[[str], object]]] = {
     "smpi/simulate-computation": ("simulates_computation", _switch),
     "smpi/finalization-barrier": ("ends_with_barrier", _switch),
     "smpi/host-speed": ("recorded_speed", _positive(parse_speed)),
+}
+_GENERAL = {key: key for key in _OPTIONS}
+_OVERHEADS = ("smpi/os", "smpi/ois", "smpi/or")
+_WITHIN_HOST = {
+    f"within-host/{key}": key
+    for key in (
+        *_OVERHEADS,
+        "smpi/lat-factor",
+        "smpi/bw-factor",
+        "smpi/async-small-thresh",
+        "smpi/send-is-detached-thresh",
+    )
 }
 _NETWORK_MODELS: dict[str, dict[str, str]] = {
     "SMPI": {},
@@ -147,7 +162,14 @@ def canonical_options(
     options: Mapping[str, object], others: Collection[str]
 ) -> dict[str, str]:
     """Give each option its SimGrid 3.32 name. ``others`` are valid in other layers."""
-    known = [*_OPTIONS, "network/model", *others, *_SYNONYMS, *_WITHOUT_EFFECT]
+    known = [
+        *_OPTIONS,
+        "network/model",
+        *_WITHIN_HOST,
+        *others,
+        *_SYNONYMS,
+        *_WITHOUT_EFFECT,
+    ]
     spellings = {key.replace("_", "-"): _SYNONYMS.get(key, key) for key in known}
     canonical = {}
     for key, value in options.items():
@@ -159,6 +181,11 @@ def canonical_options(
     return canonical
 
 
+def check_values(options: Mapping[str, str]) -> None:
+    """Check each canonical option by itself."""
+    _read(options, _GENERAL | _WITHIN_HOST)
+
+
 def make_settings(options: Mapping[str, str]) -> Settings:
     """Read the canonical options that concern the engine."""
     model = options.get("network/model", "SMPI")
@@ -167,19 +194,31 @@ def make_settings(options: Mapping[str, str]) -> Settings:
         raise InputError(
             cause, suggest(model, [*_NETWORK_MODELS]), "--cfg network/model"
         )
-    values: dict[str, Any] = {}
-    for key, text in {**_NETWORK_MODELS[model], **options}.items():
-        if key in _OPTIONS:
-            field, parse = _OPTIONS[key]
-            try:
-                values[field] = parse(text)
-            except InputError as error:
-                raise error.at(f"--cfg {key}") from None
-    settings = Settings(**values)
-    if settings.eager_below > settings.detached_below:
+    settings = Settings(**_read({**_NETWORK_MODELS[model], **options}, _GENERAL))
+    within_host = settings._replace(**_read(options, _WITHIN_HOST))
+    if any(each.eager_below > each.detached_below for each in (settings, within_host)):
         raise InputError(
             "smpi/async-small-thresh is above smpi/send-is-detached-thresh",
             "An eager send is also detached, so lower the first or raise the second.",
             "--cfg",
         )
-    return settings
+    return settings._replace(within_host=within_host)
+
+
+def host_overheads(host: str, properties: Mapping[str, str]) -> dict[str, Any]:
+    """Return the fields of ``Settings`` that a host's properties override."""
+    try:
+        return _read(properties, {key: key for key in _OVERHEADS})
+    except InputError as error:
+        raise InputError(error.cause, error.remedy, f"a property of {host}") from None
+
+
+def _read(options: Mapping[str, str], meanings: Mapping[str, str]) -> dict[str, Any]:
+    values = {}
+    for key in options.keys() & meanings.keys():
+        field, parse = _OPTIONS[meanings[key]]
+        try:
+            values[field] = parse(options[key])
+        except InputError as error:
+            raise error.at(f"--cfg {key}") from None
+    return values

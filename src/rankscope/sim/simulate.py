@@ -11,7 +11,7 @@ from rankscope.sim.engine import Engine
 from rankscope.sim.journal import Journal
 from rankscope.sim.matching import Request
 from rankscope.sim.process import Instance
-from rankscope.sim.settings import canonical_options, make_settings
+from rankscope.sim.settings import canonical_options, check_values, make_settings
 from rankscope.trace.model import Trace
 from rankscope.units import counted, parse_bandwidth, parse_time
 
@@ -58,12 +58,15 @@ class ReplayResult(NamedTuple):
 def combine_options(platform: Platform, cfg: Mapping[str, object]) -> dict[str, str]:
     """Check the options, and put them over those of the platform."""
     others = (*OPTION_KEYS, _LOOPBACK_BANDWIDTH, _LOOPBACK_LATENCY)
-    try:
-        options = canonical_options(platform.config, others)
-        make_settings(options)
-    except InputError as error:
-        error.where = ""
-        raise error.at(f"{platform.name}, in <config>") from None
+    options: dict[str, str] = {}
+    for key, value in platform.config.items():
+        try:
+            option = canonical_options({key: value}, others)
+            check_values(option)
+        except InputError as error:
+            where = platform.config_places.get(key, platform.name)
+            raise InputError(error.cause, error.remedy, where) from None
+        options |= option
     return options | canonical_options(cfg, others)
 
 

@@ -1,7 +1,7 @@
 cimport cython
 
 from rankscope.sim.agenda cimport Agenda
-from rankscope.sim.machine cimport Piecewise
+from rankscope.sim.machine cimport Node, Protocol, Route
 from rankscope.sim.matching cimport Request
 from rankscope.sim.process cimport Process, Rank
 from rankscope.sim.scheduler cimport Scheduler
@@ -12,12 +12,10 @@ from rankscope.trace.action cimport Action
 cdef class Transport:
     cdef Scheduler scheduler
     cdef Agenda agenda
-    cdef Piecewise latency_factor, bandwidth_factor
-    cdef double eager_below, detached_below
     cdef long request_count, channel_count
     cdef dict probes
 
-    cdef bint is_detached(self, Action* send) noexcept
+    cdef double send_overhead(self, Process process, Action* send) except -1
     cdef Request request(self, Process process, Action* action)
     cdef Request send(self, Process process, Action* action)
     cdef Request receive(self, Process process, Action* action)
@@ -27,3 +25,4 @@ cdef class Transport:
     cdef void pair(self, Request send, Request receive, Process last) except *
     cdef void launch(self, Request send, Process last) except *
     cdef void advance(self, Request send) except *
+    cdef double after_burst(self, Node node, Route route, double work) noexcept

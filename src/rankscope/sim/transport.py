@@ -10,28 +10,26 @@ import cython
 from cython.cimports.rankscope.trace.action import (
     ANY,
     BUFFERED,
+    ISEND,
     NOBODY,
     STANDARD,
+    SYNCHRONOUS,
     UNTYPED,
     Action,
 )
 
 from rankscope.errors import InputError
-from rankscope.sim.machine import Piecewise
+from rankscope.sim.machine import Node, Protocol, Route
 from rankscope.sim.matching import Request
 from rankscope.sim.process import Process, Rank
 from rankscope.sim.scheduler import Scheduler
-from rankscope.sim.settings import Settings
 from rankscope.trace.dialects import DERIVED, PACKED
 
 ENVELOPE = cython.declare(cython.double, 16)  # bytes that travel with each payload
 
 
 @cython.cfunc
-def _peer(process: Process, action: cython.pointer[Action]) -> Rank | None:
-    """Return the other side, or ``None`` for any source."""
-    if action.peer == ANY:
-        return None
+def _peer(process: Process, action: cython.pointer[Action]) -> Rank:
     if not 0 <= action.peer < len(process.peers):
         cause = f"the collective's schedule names rank {action.peer}, which it lacks"
         raise InputError(cause, "Check the algorithm with 'rankscope collectives'.")
@@ -63,21 +61,35 @@ def _check_fit(send: Request, receive: Request) -> cython.void:
     )
 
 
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _is_detached(send: cython.pointer[Action], protocol: Protocol) -> cython.bint:
+    is_small: cython.bint = (
+        send.mode == STANDARD and send.amount < protocol.detached_below
+    )
+    return is_small or send.mode == BUFFERED
+
+
 class Transport:
-    def __init__(self, scheduler: Scheduler, settings: Settings) -> None:
+    def __init__(self, scheduler: Scheduler) -> None:
         self.scheduler, self.agenda = scheduler, scheduler.agenda
-        self.latency_factor = Piecewise(settings.latency_factor)
-        self.bandwidth_factor = Piecewise(settings.bandwidth_factor)
-        self.eager_below = settings.eager_below
-        self.detached_below = settings.detached_below
         self.request_count = self.channel_count = 0
         self.probes: dict[Rank, Request] = {}  # of the ranks that are blocked in one
 
-    def is_detached(self, send: cython.pointer[Action]) -> cython.bint:
-        is_small: cython.bint = (
-            send.mode == STANDARD and send.amount < self.detached_below
-        )
-        return is_small or send.mode == BUFFERED
+    def send_overhead(
+        self, process: Process, send: cython.pointer[Action]
+    ) -> cython.double:
+        """Return what a send costs its rank before it is posted."""
+        if send.peer == NOBODY:
+            return 0
+        node = process.rank.node
+        protocol = node.local if _peer(process, send).node is node else node.remote
+        if send.kind == ISEND:
+            return protocol.isend_overhead.at(send.amount)
+        if send.mode == SYNCHRONOUS or _is_detached(send, protocol):
+            return protocol.send_overhead.at(send.amount)
+        return 0
 
     def request(self, process: Process, action: cython.pointer[Action]) -> Request:
         request: Request = Request.__new__(
@@ -98,17 +110,15 @@ class Transport:
         if send.is_done:
             return send
         target = _peer(process, action)
-        if target is None:
-            raise InputError("a send cannot use a wildcard", "Name the destination.")
         process.instance.message_count += 1
         process.instance.byte_count += send.size
         channel = target.mailbox.channel(process.rank.number)
         if channel.route is None:
             channel.route = self.scheduler.machine.route(process.rank.node, target.node)
             self.channel_count += 1
-        send.route = channel.route
-        send.is_done = send.is_detached = self.is_detached(action)
-        send.is_eager = send.is_detached and send.size < self.eager_below
+        route = send.route = channel.route
+        send.is_done = send.is_detached = _is_detached(action, route.sending)
+        send.is_eager = send.is_detached and send.size < route.sending.eager_below
         if send.is_eager:
             self.launch(send, process)
         receive = target.mailbox.post_send(send, channel)
@@ -122,8 +132,7 @@ class Transport:
     def receive(self, process: Process, action: cython.pointer[Action]) -> Request:
         receive = self.request(process, action)
         if not receive.is_done:
-            source = _peer(process, action)
-            sender = None if source is None else source.number
+            sender = None if action.peer == ANY else _peer(process, action).number
             send = process.rank.mailbox.post_receive(receive, sender)
             if send is not None:
                 self.pair(send, receive, process)
@@ -166,18 +175,18 @@ class Transport:
         if may_clash and last.completion is None:
             _check_fit(send, receive)
         send.partner = receive
-        if send.is_detached and self.scheduler.machine.has_receive_overheads:
-            node = cython.cast(Process, receive.owner).rank.node
-            receive.overhead = node.receive_overhead.at(send.size)
+        if send.is_detached:
+            receive.overhead = send.route.receiving.receive_overhead.at(send.size)
         if not send.is_eager:
             self.launch(send, last)
         elif send.has_arrived:
             receive.is_done = True
 
     def launch(self, send: Request, last: Process) -> cython.void:
-        assert send.route is not None
         send.started_at, send.cause = self.agenda.now, last.cause
-        send.latency = send.route.latency * self.latency_factor.at(send.size + ENVELOPE)
+        send.latency = send.route.latency * send.route.sending.latency_factor.at(
+            send.size + ENVELOPE
+        )
         if send.latency > 0:
             self.agenda.after(send.latency, send)
         else:
@@ -185,11 +194,12 @@ class Transport:
 
     def advance(self, send: Request) -> cython.void:
         """Take a message on from its latency to its links, or from there to its end."""
-        assert send.route is not None
         if not send.is_draining:
             send.is_draining = True
             size = send.size + ENVELOPE
-            send.work = size / self.bandwidth_factor.at(size)
+            send.work = size / send.route.sending.bandwidth_factor.at(size)
+            if send.route.shaper is not None:
+                send.work = self.after_burst(send.route.shaper, send.route, send.work)
             self.agenda.after_work(send.route, send.work, send)
             return
         send.has_arrived = True
@@ -199,3 +209,13 @@ class Transport:
             self.scheduler.complete(send, send)
         if send.partner is not None:
             self.scheduler.complete(send.partner, send)
+
+    def after_burst(
+        self, node: Node, route: Route, work: cython.double
+    ) -> cython.double:
+        """Return what is left of a message once a host's saved-up tokens are spent."""
+        rate, now = route.lone_rate(), self.agenda.now
+        debt = max(0.0, node.rested_at - now)
+        saved = max(0.0, self.scheduler.machine.burst - debt * rate)
+        node.rested_at = now + debt + work / rate
+        return max(0.0, work - saved)
