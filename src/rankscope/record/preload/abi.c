@@ -11,7 +11,7 @@ struct queries mpi;
 static const struct abi mpich_abi = {
     .handle_size = 4, .status_size = 20, .source_offset = 8, .tag_offset = 12,
     .any_source = -2, .proc_null = -1,
-    .cartesian = 2, .graph = 1, .distributed_graph = 3,
+    .cartesian = 2, .graph = 1,
     .status_ignore = 1, .in_place = (word)-1,
     .comm_world = 0x44000000, .comm_self = 0x44000001, .comm_null = 0x04000000,
     .request_null = 0x2c000000, .datatype_null = 0x0c000000,
@@ -21,7 +21,7 @@ static const struct abi mpich_abi = {
 static const struct abi open_mpi_abi = {
     .handle_size = 8, .status_size = 24, .source_offset = 0, .tag_offset = 4,
     .any_source = -1, .proc_null = -2,
-    .cartesian = 1, .graph = 2, .distributed_graph = 3,
+    .cartesian = 1, .graph = 2,
     .status_ignore = 0, .in_place = 1,
 };
 

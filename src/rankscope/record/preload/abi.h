@@ -12,7 +12,7 @@ struct abi {
     size_t handle_size, status_size;
     size_t source_offset, tag_offset; /* in a status */
     int any_source, proc_null;
-    int cartesian, graph, distributed_graph;
+    int cartesian, graph;
     word status_ignore, in_place;
     word comm_world, comm_self, comm_null, request_null, datatype_null;
 };
