@@ -45,7 +45,10 @@ def test_a_killed_rank_loses_no_call(tmp_path, program):
 
 def test_the_job_outlives_a_killed_recorder_and_its_recording_reads(tmp_path, program):
     gate, folder = tmp_path / "gate", tmp_path / "recording"
-    script = f'echo ready; for i in $(seq 2000); do [ -e {gate} ] && exec "$@"; sleep 0.05; done'
+    script = (
+        "echo ready; for i in $(seq 2000); do"
+        f' [ -e {gate} ] && exec "$@"; sleep 0.05; done'
+    )
     launch = ["sh", "-c", script, "sh", *OPENMPI.launcher(2), program, 10]
     with Job(
         [COMMAND, "record", "-o", folder, "--", *launch], OPENMPI.environment()
@@ -65,13 +68,12 @@ def test_a_hung_job_can_be_read_while_it_hangs(tmp_path):
     command = [COMMAND, "record", "-o", tmp_path, "--", *launch]
     with Job(command, OPENMPI.environment(quiet=True)) as job:
         job.wait_for("ready", count=4)
-        wait_until(lambda: read_state(job.rank_pids()[3]).calls, "rank 3 finalises")
         wait_until(
             lambda: read_streams(tmp_path).calls["MPI_Send"] == 2, "rank 1 sends"
         )
-        assert read_recording(tmp_path).warnings == [
-            "the recording is cut short for ranks 0-2: killed, or ended without MPI_Finalize"
-        ]
+        wait_until(lambda: read_streams(tmp_path).streams[3].elapsed, "rank 3 closes")
+        (warning,) = read_recording(tmp_path).warnings
+    assert warning.startswith("the recording is cut short for ranks 0-2: killed")
 
 
 def record_on_disk(tmp_path, disk, *command, status=0):

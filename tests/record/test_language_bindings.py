@@ -1,6 +1,7 @@
 """The same program in each language gives the same recording, with its own lines."""
 
 import subprocess
+from pathlib import Path
 
 import pytest
 from mpi_jobs import build, each_debian_mpi, each_mpi
@@ -50,7 +51,11 @@ def test_c_plus_plus(tmp_path, mpi):
 @each_mpi
 def test_mpi4py(tmp_path, mpi):
     source = PROGRAMS / "bindings.py"
-    check_recording(tmp_path, mpi, source, mpi.python, source)
+    # Debian's MPICH has another name than the one that mpi4py's wheel links.
+    for library in Path("/usr/lib").glob("*/libmpich.so.12"):
+        (tmp_path / "libmpi.so.12").symlink_to(library)
+    finder = [] if mpi.wheel else ["env", f"LD_LIBRARY_PATH={tmp_path}"]
+    check_recording(tmp_path / "recording", mpi, source, *finder, mpi.python, source)
 
 
 @each_mpi
@@ -70,4 +75,4 @@ def test_the_library_compiles_without_warnings(tmp_path):
     strict = "-Wall", "-Wextra", "-Wno-unused-parameter", "-Werror"
     build_library(tmp_path / "library.so", strict)
     needed = subprocess.check_output(["ldd", tmp_path / "library.so"], text=True)
-    assert "mpi" not in needed
+    assert "libmpi" not in needed

@@ -140,7 +140,8 @@ def test_options_that_would_drop_the_library_are_mended():
 def record_on(cluster, folder, mpi, launcher):
     command = "record", "-o", folder, "--", *launcher, mpi.compile(TIMING), 5
     done = cluster.rankscope(*command, env=mpi.environment())
-    assert done.stderr.count("\n") == 1, done.stderr
+    assert done.stderr.count("rankscope: ") == 1, done.stderr
+    assert "environment variable" not in done.stderr
     contents = read_streams(folder)
     assert contents.warnings == []
     assert contents.calls["MPI_Sendrecv_replace"] == 5 * contents.tables.size

@@ -135,4 +135,7 @@ def _linking_of(program: ElfFile) -> tuple[bool, bool]:
         return False, False
     if all(segment.type != _PT_INTERP for segment in program.segments):
         return True, program.image.find(b"MPI_Init") >= 0
+    names = filter(None, map(program.section, (".dynstr", ".strtab")))
+    if all(b"PMPI_Init\0" not in program.contents(each) for each in names):
+        return False, False  # without a search for its debug file
     return False, SymbolTable(program).find("PMPI_Init") is not None

@@ -8,6 +8,8 @@ from rankscope.trace.collective import OPERATIONS, Collective
 
 Run = tuple[int, int, int]  # how many ranks, the first, and the step between them
 
+_OUTSIDER = -3
+
 
 class RawSite(NamedTuple):
     """A call site as a rank knows it. Only Python has a file, function and line."""
@@ -59,14 +61,15 @@ class Tables:
 
     def _members(self, runs: list[Run]) -> list[int]:
         """Leave out the members of other jobs, whose ranks are negative."""
-        members = [
-            rank
-            for count, first, step in runs
-            for rank in (range(first, first + count * step, step) if step else [first])
-            if rank >= 0
-        ]
-        if max(members, default=0) >= self.size:
-            raise damaged("a communicator has a member that the job lacks")
+        members: list[int] = []
+        for count, first, step in runs:
+            run = range(first, first + count * step, step) if step else [first]
+            ends = (run[0], run[-1]) if run else (0,)
+            if min(ends) < _OUTSIDER or max(ends) >= self.size:
+                raise damaged("a communicator has a member that the job lacks")
+            members += [rank for rank in run if rank >= 0]
+            if len(members) > self.size:
+                raise damaged("a communicator is larger than the job")
         return members
 
     def add_collective(

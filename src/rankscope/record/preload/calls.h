@@ -12,10 +12,13 @@
 
 typedef uintptr_t word;
 
+/* The path of a common call is inlined whole, except for what is rare. */
+#define ALL_INLINED __attribute__((flatten))
+#define OUT_OF_LINE __attribute__((noinline))
+
 #define PARAMETERS                                                                     \
     word a, word b, word c, word d, word e, word f, word g, word h, word i, word j,    \
         word k, word l, word m, word n
-#define ARGUMENTS a, b, c, d, e, f, g, h, i, j, k, l, m, n
 
 enum role {
     COMM, NEW_COMM, OLD_COMM, ROOT,
@@ -53,18 +56,22 @@ struct entry {
     const char *symbol;
     const struct signature *signature;
     int (*hidden)(PARAMETERS);
+    void *last_return_address; /* and its site, to spare a loop the look-up */
+    uint32_t last_site;
 };
 
 extern const char *const c_entry_symbols[]; /* ends with NULL */
 
-int intercept(PARAMETERS, struct entry *entry, void *return_address);
-int intercept_fortran(PARAMETERS, struct entry *entry, void *return_address);
+/* Arguments count from 1. The zero before them stands in for the roles that a call lacks. */
+int intercept(struct entry *entry, void *return_address, word *arguments);
+int intercept_fortran(struct entry *entry, void *return_address, word *arguments);
 
 #define ENTRY(name, row, handler)                                                      \
     __attribute__((visibility("default"))) int name(PARAMETERS)                        \
     {                                                                                  \
         static struct entry entry = {.symbol = #name, .signature = row};               \
-        return handler(ARGUMENTS, &entry, __builtin_return_address(0));                \
+        word arguments[] = {0, a, b, c, d, e, f, g, h, i, j, k, l, m, n};              \
+        return handler(&entry, __builtin_return_address(0), arguments);                \
     }
 #define C_ENTRY(name, row) ENTRY(name, &row, intercept)
 #define FORTRAN_ENTRY(name) ENTRY(name, 0, intercept_fortran)

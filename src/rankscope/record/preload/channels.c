@@ -1,7 +1,6 @@
 /* Counts the messages sent to and received from each peer, by communicator and tag.
  * What one rank has sent and the other has not received is still in flight. */
 #include "core.h"
-#include "map.h"
 
 /* A program may use a new tag for every message. Past this many channels, further tags
  * share one channel for each peer. */
@@ -12,7 +11,7 @@ static uint32_t channel_count;
 
 static inline uint32_t *channel_link(uint32_t communicator, int peer, int tag)
 {
-    uint64_t hash = mix((uint64_t)communicator << 40 ^ (uint64_t)peer << 20, tag);
+    uint32_t hash = 1021 * communicator + 257 * (uint32_t)peer + tag;
     uint32_t *link = &channel_buckets[hash % CHANNEL_BUCKETS];
     while (*link) {
         struct channel *channel = &state->channels[*link];
@@ -24,7 +23,7 @@ static inline uint32_t *channel_link(uint32_t communicator, int peer, int tag)
     return link;
 }
 
-static __attribute__((noinline)) uint32_t add_channel(const struct operation *operation,
+static OUT_OF_LINE uint32_t add_channel(const struct operation *operation,
                                                       uint32_t *link)
 {
     int tag = operation->tag;
@@ -59,7 +58,7 @@ struct channel *find_channel(const struct operation *operation)
     return &state->channels[*link ?: add_channel(operation, link)];
 }
 
-void remove_channels(struct communicator *communicator)
+OUT_OF_LINE void remove_channels(struct communicator *communicator)
 {
     while (communicator->first_channel) {
         uint32_t index = communicator->first_channel;

@@ -111,7 +111,7 @@ void log_barrier(const struct communicator *communicator, uint32_t slot)
         log_pattern(communicator, slot, PATTERN_BARRIER);
 }
 
-static void log_collective(const struct call *call)
+static OUT_OF_LINE void log_collective(const struct call *call)
 {
     const struct communicator *communicator = call->communicator;
     enum pattern pattern = call->signature->variant;
@@ -132,7 +132,7 @@ static void log_collective(const struct call *call)
     }
 }
 
-static void before_collective(struct call *call)
+static ALL_INLINED void before_collective(struct call *call)
 {
     int root = NULL_PEER;
     if (has(call, ROOT) && !call->communicator->remote.size)
@@ -140,7 +140,7 @@ static void before_collective(struct call *call)
     call->operation = open_operation(call, COLLECTING, root, 0, 0);
 }
 
-static void after_collective(struct call *call)
+static ALL_INLINED void after_collective(struct call *call)
 {
     if (is_recording && !call->error)
         log_collective(call);

@@ -9,6 +9,8 @@
 #include "journal.h"
 #include "map.h"
 
+enum { WORLD = 1 }; /* the first to be added */
+
 static struct map communicators_by_handle;
 static word world_group;
 
@@ -97,6 +99,8 @@ static uint64_t identify_orphan(const struct communicator *communicator)
 static struct communicator *add_communicator(word handle, struct communicator described)
 {
     begin_update();
+    /* The handle's last owner may have been freed out of sight, in a callback. */
+    release_communicator(&state->communicators[map_get(&communicators_by_handle, handle)]);
     uint32_t index = allocate(COMMUNICATORS);
     if (!index || !map_put(&communicators_by_handle, handle, index)) {
         give_up("it has too many communicators");
@@ -108,7 +112,7 @@ static struct communicator *add_communicator(word handle, struct communicator de
     return &state->communicators[index];
 }
 
-static struct communicator *add_orphan(word handle, uint32_t site, const char *name)
+static OUT_OF_LINE struct communicator *add_orphan(word handle, uint32_t site, const char *name)
 {
     struct communicator described = describe_members(handle);
     described.identity = identify_orphan(&described);
@@ -132,6 +136,8 @@ void free_world_group(void)
 /* One that was made out of sight, by a spawn or in a callback, is added when it is used. */
 struct communicator *find_communicator(word handle)
 {
+    if (handle == abi.comm_world)
+        return &state->communicators[WORLD];
     uint32_t index = map_get(&communicators_by_handle, handle);
     if (index || !handle || handle == abi.comm_null)
         return &state->communicators[index];

@@ -17,7 +17,7 @@ struct thread {
 
 struct call {
     const struct signature *signature;
-    word *arguments; /* from 1. Argument 0 is a zero, for the roles that it lacks. */
+    word *arguments;
     struct thread *thread;
     uint32_t site;
     int error;
@@ -83,7 +83,7 @@ extern const struct family initialization_family;
 void retract_missing_calls(void);
 
 /* sites.c and python.c */
-uint32_t find_site(const struct signature *signature, void *return_address);
+uint32_t find_site(struct entry *entry, void *return_address);
 uint32_t add_site(struct site site);
 bool is_mpi4py(const char *module);
 /* Refines a site within mpi4py to the line of Python that is running. */

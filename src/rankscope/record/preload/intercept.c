@@ -32,7 +32,7 @@ void unlock_library(void)
     atomic_flag_clear_explicit(&library_lock, memory_order_release);
 }
 
-void complain(const char *format, ...)
+OUT_OF_LINE void complain(const char *format, ...)
 {
     char message[1024];
     va_list values;
@@ -52,7 +52,7 @@ static void forget_thread(void *data)
     *thread = (struct thread){0};
 }
 
-static void add_caller(struct thread *thread)
+static OUT_OF_LINE void add_caller(struct thread *thread)
 {
     begin_update();
     uint32_t index = 1, used = state->tables[CALLERS].used;
@@ -72,7 +72,7 @@ static void forget_all_in_child(void)
     abandon_stream();
 }
 
-static bool start_observing(void)
+static bool set_up_observing(void)
 {
     if (!open_state() || pthread_key_create(&thread_key, forget_thread) != 0)
         return false;
@@ -87,7 +87,7 @@ void stop_observing(enum phase phase)
     state->phase = phase;
 }
 
-void give_up(const char *reason)
+OUT_OF_LINE void give_up(const char *reason)
 {
     if (!is_observing)
         return;
@@ -115,12 +115,13 @@ void demand_status(struct call *call, void *spare)
 }
 
 /* Polls change nothing until they succeed, so a spinning rank can be read at leisure. */
-static inline void enter(struct call *call, void *return_address)
+static inline void enter(struct call *call, struct entry *entry, void *return_address)
 {
     const struct signature *signature = call->signature;
     lock_library();
-    journal_enter(signature->form == POLLING);
-    call->site = find_site(signature, return_address);
+    if (is_recording)
+        journal_enter(signature->form == POLLING);
+    call->site = find_site(entry, return_address);
     if (!call->thread->caller)
         add_caller(call->thread);
     if (signature->form != POLLING) {
@@ -156,59 +157,62 @@ static inline void leave(struct call *call)
         caller->is_inside = false;
         state->progress += !call->is_fruitless;
         end_update();
-        journal_leave(call->site, call->is_fruitless);
+        if (is_recording)
+            journal_leave(call->site, call->is_fruitless);
     }
     unlock_library();
 }
 
-static bool find_hidden_definition(struct entry *entry)
+static OUT_OF_LINE bool find_hidden_definition(struct entry *entry)
 {
     if (!(entry->hidden = find_hidden_symbol(entry->symbol)))
         complain("the program calls %s, which its MPI does not have", entry->symbol);
     return entry->hidden;
 }
 
-static bool wants(const struct signature *signature)
+static OUT_OF_LINE bool starts_observing(const struct signature *signature)
 {
-    if (is_observing)
-        return true;
+    static pthread_once_t first_call = PTHREAD_ONCE_INIT;
+    pthread_once(&first_call, retract_missing_calls);
     if (state || signature->family != &initialization_family)
         return false;
-    retract_missing_calls();
     if (bind_mpi())
-        return start_observing();
+        return set_up_observing();
     complain("this process runs unobserved: its MPI has neither Open MPI's ABI nor MPICH's");
     return false;
 }
 
-int intercept(PARAMETERS, struct entry *entry, void *return_address)
+static inline int pass_on(const struct entry *entry, const word *a)
+{
+    return entry->hidden(a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10], a[11],
+                         a[12], a[13], a[14]);
+}
+
+ALL_INLINED int intercept(struct entry *entry, void *return_address, word *arguments)
 {
     if (!entry->hidden && !find_hidden_definition(entry))
         return MPI_FAILURE;
     struct thread *thread = &this_thread;
-    if (thread->is_inside || !wants(entry->signature))
-        return entry->hidden(ARGUMENTS);
+    if (thread->is_inside || !(is_observing || starts_observing(entry->signature)))
+        return pass_on(entry, arguments);
 
-    word words[] = {0, ARGUMENTS};
-    struct call call = {.signature = entry->signature, .arguments = words, .thread = thread};
+    struct call call = {.signature = entry->signature, .arguments = arguments, .thread = thread};
     thread->is_inside = true;
-    enter(&call, thread->fortran_return_address ?: return_address);
-    call.error = entry->hidden(words[1], words[2], words[3], words[4], words[5], words[6],
-                               words[7], words[8], words[9], words[10], words[11],
-                               words[12], words[13], words[14]);
+    enter(&call, entry, thread->fortran_return_address ?: return_address);
+    call.error = pass_on(entry, arguments);
     leave(&call);
     thread->is_inside = false;
     return call.error;
 }
 
 /* The binding goes on to call MPI_X or PMPI_X, where the call is noted, once. */
-int intercept_fortran(PARAMETERS, struct entry *entry, void *return_address)
+int intercept_fortran(struct entry *entry, void *return_address, word *arguments)
 {
     if (!entry->hidden && !find_hidden_definition(entry))
         return MPI_FAILURE;
     void *outer = this_thread.fortran_return_address;
     this_thread.fortran_return_address = outer ?: return_address;
-    int result = entry->hidden(ARGUMENTS);
+    int result = pass_on(entry, arguments);
     this_thread.fortran_return_address = outer;
     return result;
 }

@@ -36,7 +36,7 @@ static struct {
     int64_t next_flush;
 } journal;
 
-static __attribute__((noinline)) bool grow_steps(void)
+static OUT_OF_LINE bool grow_steps(void)
 {
     size_t capacity = 2 * journal.capacity + 256;
     uint8_t *steps = realloc(journal.steps, capacity);
@@ -193,10 +193,8 @@ static inline void add_lap(struct lap *sum, struct lap lap)
     sum->slept += lap.slept;
 }
 
-void journal_enter(bool is_poll)
+OUT_OF_LINE void journal_enter(bool is_poll)
 {
-    if (!is_recording)
-        return;
     struct lap lap = take_lap();
     bool is_idle = lap.computed < (lap.left_core ? LONGEST_NAP_COST : LONGEST_SPIN);
     add_lap(journal.is_polling && is_poll && is_idle ? &journal.idle : &journal.busy, lap);
@@ -209,10 +207,8 @@ void journal_enter(bool is_poll)
 }
 
 /* The lap that ends here covers MPI's time and the library's own, and is dropped. */
-void journal_leave(uint32_t site, bool is_fruitless)
+OUT_OF_LINE void journal_leave(uint32_t site, bool is_fruitless)
 {
-    if (!is_recording)
-        return;
     if (journal.size > 0)
         write_call(site);
     journal.is_polling = is_fruitless;

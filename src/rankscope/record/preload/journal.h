@@ -1,4 +1,4 @@
-/* What a rank records. Every function does nothing unless a recording is under way.
+/* What a rank records. What is defined or logged outside a recording is ignored.
  *
  * Definitions go straight into the stream. Steps gather while a call returns, and are
  * written together, as one record, when the library hands back to the program. */
@@ -29,6 +29,7 @@ static inline uint32_t private_context(const struct communicator *communicator)
 
 void open_journal(const char *folder);
 void close_journal(uint32_t site);
+/* Around each call, during a recording only. */
 void journal_enter(bool is_poll);
 void journal_leave(uint32_t site, bool is_fruitless);
 

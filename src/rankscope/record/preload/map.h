@@ -5,6 +5,8 @@
 #include <stdint.h>
 #include <stdlib.h>
 
+#define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
+
 struct map {
     struct map_entry {
         uint64_t key; /* never 0 */
@@ -15,7 +17,7 @@ struct map {
 
 static inline uint64_t mix(uint64_t hash, uint64_t value)
 {
-    hash = (hash ^ value) * 0x9e3779b97f4a7c15 + 1;
+    hash = (hash ^ value) * GOLDEN_RATIO + 1;
     return hash ^ hash >> 32;
 }
 

@@ -6,9 +6,9 @@
 #include "core.h"
 #include "map.h"
 
-enum { HANDLE_BUCKETS = 1 << 16, ADDRESS_BUCKETS = 1 << 14 };
+enum { HANDLE_BITS = 16, ADDRESS_BUCKETS = 1 << 14 };
 
-static uint32_t oldest_by_handle[HANDLE_BUCKETS]; /* each starts a circular list */
+static uint32_t oldest_by_handle[1 << HANDLE_BITS]; /* each starts a circular list */
 static uint32_t latest_by_address[ADDRESS_BUCKETS];
 
 void activate(struct operation *operation)
@@ -95,7 +95,7 @@ void count_as_received(const struct operation *operation)
 
 static inline uint32_t *handle_bucket(word handle)
 {
-    return &oldest_by_handle[mix(0, handle) % HANDLE_BUCKETS];
+    return &oldest_by_handle[handle * GOLDEN_RATIO >> (64 - HANDLE_BITS)];
 }
 
 static inline uint32_t *address_bucket(const void *address)
@@ -143,14 +143,19 @@ struct operation *claim_operation(const void *handle_address)
 {
     if (!handle_address)
         return NULL;
-    struct operation *operation = find_operation(handle_address, load_handle(handle_address));
+    word handle = load_handle(handle_address);
+    struct operation *operation = find_operation(handle_address, handle);
     if (!operation)
         return NULL;
-    uint32_t slot = slot_of(operation), *oldest = handle_bucket(operation->handle);
-    state->operations[operation->previous].next = operation->next;
-    state->operations[operation->next].previous = operation->previous;
-    if (*oldest == slot)
-        *oldest = operation->next == slot ? 0 : operation->next;
+    uint32_t slot = slot_of(operation), *oldest = handle_bucket(handle);
+    if (operation->next == slot) {
+        *oldest = 0;
+    } else {
+        state->operations[operation->previous].next = operation->next;
+        state->operations[operation->next].previous = operation->previous;
+        if (*oldest == slot)
+            *oldest = operation->next;
+    }
     operation->next = 0;
     return operation;
 }

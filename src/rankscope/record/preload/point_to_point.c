@@ -36,7 +36,7 @@ static void log_operation(enum step step, const struct operation *operation, uin
     });
 }
 
-static void before_transfer(struct call *call)
+static ALL_INLINED void before_transfer(struct call *call)
 {
     if (has(call, DESTINATION))
         call->operation = open_operation(call, SENDING, peer_argument(call, DESTINATION),
@@ -55,7 +55,7 @@ static void before_transfer(struct call *call)
         demand_one_status(call);
 }
 
-static void log_transfer(const struct call *call)
+static OUT_OF_LINE void log_transfer(const struct call *call)
 {
     const struct operation *first = call->operation, *twin = twin_of(first);
     uint32_t slot = twin ? slot_of(first) : request_slot(call);
@@ -68,7 +68,7 @@ static void log_transfer(const struct call *call)
         log_slot(STEP_WAIT, slot);
 }
 
-static void after_transfer(struct call *call)
+static ALL_INLINED void after_transfer(struct call *call)
 {
     if (has(call, STATUS) && !call->error) {
         struct operation *receive = twin_of(call->operation) ?: call->operation;

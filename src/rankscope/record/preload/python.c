@@ -73,7 +73,7 @@ static uint32_t site_of_frame(object *frame, uint32_t native_site)
     return site;
 }
 
-uint32_t find_python_site(uint32_t native_site)
+OUT_OF_LINE uint32_t find_python_site(uint32_t native_site)
 {
     if (!python.Py_IsInitialized() || !python.PyGILState_GetThisThreadState())
         return native_site;

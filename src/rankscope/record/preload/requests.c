@@ -40,7 +40,7 @@ static bool was_cancelled(const struct operation *operation, const void *status)
     return answer;
 }
 
-static void withdraw(const struct operation *operation)
+static OUT_OF_LINE void withdraw(const struct operation *operation)
 {
     if (operation->kind == SENDING)
         find_channel(operation)->sent--;
@@ -82,7 +82,7 @@ static void set_waiter(struct operation *operation, uint16_t waiter)
 }
 
 /* Requests are looked up beforehand, since MPI overwrites the handles of those that end. */
-static void before_completion(struct call *call)
+static ALL_INLINED void before_completion(struct call *call)
 {
     int count = request_count(call);
     call->awaited = scratch_memory(call, count * (sizeof *call->awaited + abi.status_size));
@@ -141,7 +141,7 @@ static bool end_reported_requests(struct call *call, int count)
 }
 
 /* After an error only the handles can be trusted: those that are null have ended. */
-static void end_failed_requests(struct call *call, int count)
+static OUT_OF_LINE void end_failed_requests(struct call *call, int count)
 {
     begin_update();
     state->has_lost_count = true;
@@ -178,7 +178,7 @@ static void note_as_polled(struct operation *operation, const struct call *call)
     }
 }
 
-static void after_completion(struct call *call)
+static ALL_INLINED void after_completion(struct call *call)
 {
     int count = request_count(call);
     if (call->error)

@@ -64,7 +64,7 @@ uint32_t add_site(struct site site)
     return index;
 }
 
-static __attribute__((noinline)) uint32_t add_native_site(const char *call, word address)
+static OUT_OF_LINE uint32_t add_native_site(const char *call, word address)
 {
     struct module_search search = {.address = address};
     char resolved[PATH_MAX];
@@ -79,7 +79,7 @@ static __attribute__((noinline)) uint32_t add_native_site(const char *call, word
     return search.path && is_mpi4py(search.path) ? index | WITHIN_MPI4PY : index;
 }
 
-uint32_t find_site(const struct signature *signature, void *return_address)
+static uint32_t find_native_site(const struct signature *signature, void *return_address)
 {
     static struct map sites;
     /* One instruction makes different calls through a pointer, or by tail calls. */
@@ -90,5 +90,15 @@ uint32_t find_site(const struct signature *signature, void *return_address)
         if (!map_put(&sites, key, site))
             give_up("memory ran out");
     }
+    return site;
+}
+
+uint32_t find_site(struct entry *entry, void *return_address)
+{
+    if (entry->last_return_address != return_address) {
+        entry->last_return_address = return_address;
+        entry->last_site = find_native_site(entry->signature, return_address);
+    }
+    uint32_t site = entry->last_site;
     return site & WITHIN_MPI4PY ? find_python_site(site & ~WITHIN_MPI4PY) : site;
 }

@@ -13,18 +13,19 @@
 struct state *state;
 static int state_descriptor = -1;
 
-static struct {
-    uint32_t limit;
-    uint32_t first_free; /* a free entry starts with the index of the next */
-} allocators[TABLE_COUNT];
+#define LAYOUT(field)                                                                  \
+    {offsetof(struct state, field), sizeof *state->field, sizeof state->field / sizeof *state->field}
 
-static void describe_table(enum table table, void *start, size_t entry_size, size_t limit)
-{
-    state->tables[table].offset = (char *)start - (char *)state;
-    state->tables[table].entry_size = entry_size;
-    state->tables[table].used = 1;
-    allocators[table].limit = limit;
-}
+static const struct {
+    uint32_t offset, entry_size, limit;
+} layouts[TABLE_COUNT] = {
+    [CALLERS] = LAYOUT(callers),       [SITES] = LAYOUT(sites),
+    [COMMUNICATORS] = LAYOUT(communicators), [OPERATIONS] = LAYOUT(operations),
+    [CHANNELS] = LAYOUT(channels),     [HEAP] = LAYOUT(heap),
+};
+
+/* A free entry starts with the index of the next. */
+static uint32_t first_free[TABLE_COUNT];
 
 /* Where no file can be made, the state stays private, and recording still works. */
 static void *map_state(void)
@@ -44,13 +45,11 @@ bool open_state(void)
         return false;
     madvise(memory, sizeof *state, MADV_DONTDUMP);
     state = memory;
-    describe_table(CALLERS, state->callers, sizeof(struct caller), CALLER_LIMIT);
-    describe_table(SITES, state->sites, sizeof(struct site), SITE_LIMIT);
-    describe_table(COMMUNICATORS, state->communicators, sizeof(struct communicator),
-                   COMMUNICATOR_LIMIT);
-    describe_table(OPERATIONS, state->operations, sizeof(struct operation), SLOT_LIMIT);
-    describe_table(CHANNELS, state->channels, sizeof(struct channel), CHANNEL_LIMIT);
-    describe_table(HEAP, state->heap, 1, HEAP_LIMIT);
+    for (enum table table = 0; table < TABLE_COUNT; table++) {
+        state->tables[table].offset = layouts[table].offset;
+        state->tables[table].entry_size = layouts[table].entry_size;
+        state->tables[table].used = 1;
+    }
     state->rank = -1;
     state->progress = 1; /* so that a blank `polled_at` is never current */
     atomic_thread_fence(memory_order_release);
@@ -66,28 +65,27 @@ void close_state_in_child(void)
 
 static inline void *entry_of(enum table table, uint32_t index)
 {
-    char *start = (char *)state + state->tables[table].offset;
-    return start + (size_t)index * state->tables[table].entry_size;
+    return (char *)state + layouts[table].offset + (size_t)index * layouts[table].entry_size;
 }
 
 uint32_t allocate(enum table table)
 {
-    uint32_t index = allocators[table].first_free;
+    uint32_t index = first_free[table];
     if (index) {
         void *entry = entry_of(table, index);
-        memcpy(&allocators[table].first_free, entry, sizeof index);
+        memcpy(&first_free[table], entry, sizeof index);
         memset(entry, 0, sizeof index);
         return index;
     }
-    if (state->tables[table].used == allocators[table].limit)
+    if (state->tables[table].used == layouts[table].limit)
         return 0;
     return state->tables[table].used++;
 }
 
 void deallocate(enum table table, uint32_t index)
 {
-    memcpy(entry_of(table, index), &allocators[table].first_free, sizeof index);
-    allocators[table].first_free = index;
+    memcpy(entry_of(table, index), &first_free[table], sizeof index);
+    first_free[table] = index;
 }
 
 uint32_t intern(const void *bytes, size_t size)

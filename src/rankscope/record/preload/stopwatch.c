@@ -14,6 +14,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "calls.h"
+
 enum {
     MICROSECOND = 1000,
     CALM_INTERVAL = 200 * MICROSECOND, /* audits then cost about 0.2% */
@@ -77,7 +79,7 @@ static struct lap audit(int64_t now, int64_t elapsed)
 
 /* The audit's own system calls are a likely moment to lose the core. That absence belongs
  * to no lap, so audits are repeated until one goes undisturbed. */
-static __attribute__((noinline)) struct lap take_audited_lap(int64_t now, int64_t elapsed)
+static OUT_OF_LINE struct lap take_audited_lap(int64_t now, int64_t elapsed)
 {
     struct lap lap = audit(now, elapsed);
     now = read_clock(CLOCK_MONOTONIC);

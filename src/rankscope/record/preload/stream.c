@@ -147,7 +147,7 @@ bool open_stream(const char *path)
     return is_recording;
 }
 
-static __attribute__((noinline)) uint8_t *begin_record_in_new_window(size_t size)
+static OUT_OF_LINE uint8_t *begin_record_in_new_window(size_t size)
 {
     if (move_window(size))
         return stream.cursor;
