@@ -10,7 +10,6 @@ from record.recordings import PROGRAMS, line_of, record
 from support import COMMAND, rankscope_json
 
 from rankscope.record.reader import read_recording, read_streams
-from rankscope.record.state import read_state
 
 ROUNDS = 60_000
 

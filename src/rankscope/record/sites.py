@@ -1,5 +1,6 @@
 """Give recorded call sites their files, lines and functions."""
 
+import os
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
@@ -42,7 +43,9 @@ def _search_module(
 
     try:
         with ElfFile(path) as module:
-            if (module.build_id or "") != build_id:
+            status = os.fstat(module.descriptor)
+            stand_in = f"{status.st_size} bytes at {status.st_mtime_ns:010}"
+            if (module.build_id or stand_in) != build_id:
                 return
             symboliser = Symboliser(module)
             for address in addresses:

@@ -1,8 +1,10 @@
 /* Turns a return address into a module and an address that outlive the process. */
+#include <errno.h>
 #include <limits.h>
 #include <link.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "core.h"
 #include "journal.h"
@@ -30,6 +32,15 @@ static void read_build_id(const char *notes, size_t size, char *hex)
     }
 }
 
+/* Stands in for the build id of a module that has none. */
+static void describe_file(const char *path, char *build_id)
+{
+    struct stat status;
+    if (stat(path, &status) == 0)
+        sprintf(build_id, "%jd bytes at %jd%09ld", (intmax_t)status.st_size,
+                (intmax_t)status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
+}
+
 static int search_module(struct dl_phdr_info *module, size_t size, void *context)
 {
     struct module_search *search = context;
@@ -43,7 +54,7 @@ static int search_module(struct dl_phdr_info *module, size_t size, void *context
         return false;
 
     search->address = linked;
-    search->path = *module->dlpi_name ? module->dlpi_name : "/proc/self/exe";
+    search->path = module->dlpi_name; /* empty for the program itself */
     for (segment = first; segment < end; segment++)
         if (segment->p_type == PT_NOTE)
             read_build_id((const char *)(module->dlpi_addr + segment->p_vaddr),
@@ -68,8 +79,15 @@ static OUT_OF_LINE uint32_t add_native_site(const char *call, word address)
 {
     struct module_search search = {.address = address};
     char resolved[PATH_MAX];
-    if (dl_iterate_phdr(search_module, &search) && realpath(search.path, resolved))
-        search.path = resolved;
+    if (dl_iterate_phdr(search_module, &search)) {
+        const char *file = *search.path ? search.path : "/proc/self/exe";
+        if (!*search.build_id)
+            describe_file(file, search.build_id);
+        if (realpath(file, resolved))
+            search.path = resolved;
+        else if (!*search.path) /* it has been deleted */
+            search.path = program_invocation_name;
+    }
     uint32_t index = add_site((struct site){
         .address = search.address,
         .call = intern_text(call),
