@@ -206,9 +206,11 @@ class LoopFinder:
 
     def vector_bits(self, loop: Loop) -> cython.int:
         """Return the width of a loop's own vector code, or 0 if it is scalar."""
+        if loop.children:
+            return 0  # Its vector code is the remainder of an inner loop.
         computed: cython.int = 0
         moved: cython.int = 0
-        only_moves: cython.bint = not loop.children
+        only_moves: cython.bint = True
         branches: cython.int = 0
         block: cython.int
         for block in loop.blocks:

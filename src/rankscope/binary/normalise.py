@@ -184,8 +184,7 @@ class Normaliser:
             and original.position.line < loop.position.line <= original.last_line
         ):
             return False
-        footprint = self._footprint(loop)
-        return 2 * len(footprint & self._footprint(original)) > len(footprint)
+        return not self._footprint(loop).isdisjoint(self._footprint(original))
 
     def _footprint(self, loop: Loop) -> set[int]:
         if loop.footprint is not None:

@@ -39,10 +39,12 @@ cdef class Placer:
     cdef int _first_own_row(self, int op) noexcept
     cdef bint _starts_outside(self, Position inside) noexcept
     cdef void _place_by_markers(self, Position test) except *
-    cdef bint _is_header(self, Position marker, Position test) except -1
+    cdef bint _is_header(self, Position marker) except -1
+    cdef Position _marked_test(self) except *
+    cdef void _skip_lambdas(self, int test_line) except *
     cdef bint _is_directive(self, Position test) except -1
     cdef void _place_by_code(self, Position test) except *
-    cdef bint _begins_inner_loop(self, int line) except -1
+    cdef bint _inner_loop_by(self, int line) except -1
     cdef void _measure(self) except *
     cdef void _place_governed(self, Loop loop, int governed_line) except *
     cdef int _line_before(self, Loop loop) noexcept

@@ -73,6 +73,7 @@ class Placer:
         self._gather(loop)
         loop.context = self._level()
         self._choose_file()
+        self._measure()
         test: Position = self._earliest(_TESTS)
         if not self.forward_substitution:
             self.floor = 1
@@ -86,7 +87,6 @@ class Placer:
             loop.first = loop.position = self._earliest(_ALL_CODE)
         if loop.position.line == INT_MAX:
             loop.position = Position(0, 0, 0)
-        self._measure()
 
     def _gather(self, loop: Loop) -> cython.void:
         """List the instructions of a loop, without its padding and inner loops."""
@@ -247,63 +247,85 @@ class Placer:
                     return True
         return False
 
+    def _marked_test(self) -> Position:
+        """Return the earliest test that has a marker of its own.
+
+        The condition of a loop has one, unlike that of an ``if``, or a test that
+        merely inherits the line before it.
+        """
+        found: Position = _NOWHERE
+        for index in range(self.op_count):
+            op: cython.int = self.ops[index]
+            test = self.sites.position_in(op, self.loop.context)
+            if not (self._is_test(op) and self._counts(test)):
+                continue
+            first = self.graph.blocks[self.graph.links[op].block].first
+            for at in range(self._first_own_row(first), self.sites.sites[op].end_row):
+                row = self.sites.rows + at
+                if row.begins_statement and row.line == test.line:
+                    if row.column == test.column:
+                        found = _earlier(found, test)
+        return found
+
     def _place_by_markers(self, test: Position) -> cython.void:
         loop: Loop = self.loop
+        marked: Position = self._marked_test()
+        if marked.line < loop.last_line and not self._inner_loop_by(marked.line):
+            loop.first = loop.position = marked
+            return
         marker: Position = self._earliest_marker(test.line)
         if marker.line != INT_MAX and self._starts_outside(marker):
             loop.first = loop.position = test
             return
-        # A lambda defined above the loop leaves its markers in it too.
-        for index in range(self.op_count):
-            op: cython.int = self.ops[index]
-            own: Position = self.sites.sites[op].position
-            inlined: cython.bint = self.sites.context(op).depth > loop.context.depth
-            if inlined and self._counts(own) and own.line < test.line:
-                call = self.sites.position_in(op, loop.context)
-                if own.line < call.line:
-                    self.floor = own.line + 1
+        self._skip_lambdas(test.line)
         marker = self._earliest_marker(0)
         loop.first = marker if marker.line <= test.line else test
         loop.position = test if test.line == loop.first.line else loop.first
-        if self.openmp or (self.simd and not loop.children):
-            known: cython.bint = marker.line <= test.line and marker.line != INT_MAX
-            loop.headless = known and not self._is_header(marker, test)
+        if marker.line > test.line or marker.line == INT_MAX:
+            loop.headless = False
+        elif self.openmp:
+            loop.headless = not self._is_header(marker)
+        elif self.simd and len(loop.blocks) == 1 and marked.line == INT_MAX:
+            loop.headless = test.line >= loop.last_line and not self._is_header(marker)
         child: Loop
         for child in loop.children:  # as in a loop that hands out chunks
             if self.openmp and child.headless and child.first.line == loop.first.line:
                 loop.headless = True
 
-    def _is_header(self, marker: Position, test: Position) -> cython.bint:
+    def _skip_lambdas(self, test_line: cython.int) -> cython.void:
+        """Ignore the markers that a lambda defined above the loop leaves in it."""
+        for index in range(self.op_count):
+            op: cython.int = self.ops[index]
+            own: Position = self.sites.sites[op].position
+            call: Position = self.sites.position_in(op, self.loop.context)
+            if self._counts(own) and own.line < min(test_line, call.line):
+                self.floor = own.line + 1
+
+    def _is_header(self, marker: Position) -> cython.bint:
         """Tell whether a loop's first marker is of its header or of a statement."""
         if self._starts_outside(marker):
             return True
-        if self._begins_inner_loop(marker.line):
+        if self._inner_loop_by(marker.line):
             return False
-        has_body: cython.bint = len(self.loop.children) > 0
-        aligned: cython.bint = False
-        branches: cython.bint = False
-        tested: cython.bint = False
+        has_body: cython.bint = self.loop.last_line > marker.line
         for index in range(self.op_count):
             op: cython.int = self.ops[index]
-            site = self.sites.sites + op
             line: cython.int = self.sites.position_in(op, self.loop.context).line
-            branches |= line == marker.line and self.graph.ops[op].flow == BRANCH
-            for at in range(self._first_own_row(op), site.end_row):
+            if line == marker.line and self.graph.ops[op].flow == BRANCH and has_body:
+                return False  # an "if", from which the rest is indented too
+            for at in range(self._first_own_row(op), self.sites.sites[op].end_row):
                 row = self.sites.rows + at
-                if not row.begins_statement or row.file != marker.file:
-                    continue
-                if row.line == marker.line == test.line:
-                    tested |= row.column == test.column
-                elif row.line > marker.line:
-                    has_body = True
-                    aligned |= row.column == marker.column
-        # A header holds the test, or is a keyword that the body is indented from.
-        return has_body and (tested or not (aligned or branches))
+                if row.begins_statement and row.file == marker.file:
+                    if row.line > marker.line and row.column == marker.column:
+                        return False  # The next statement lines up with it.
+                    has_body |= row.line == marker.line and row.column > marker.column
+        return has_body
 
-    def _begins_inner_loop(self, line: cython.int) -> cython.bint:
+    def _inner_loop_by(self, line: cython.int) -> cython.bint:
+        """Return whether an inner loop of this function starts on or above a line."""
         child: Loop
         for child in self.loop.children:
-            if child.position.line == line and child.context is self.loop.context:
+            if 0 < child.position.line <= line and child.context is self.loop.context:
                 return True
         return False
 
@@ -317,7 +339,6 @@ class Placer:
         if loop.position.line == test.line:
             loop.position = test
         loop.first = self._earliest(_ALL_CODE)
-        self._measure()
         before: cython.int = 0
         for index in range(self.op_count):
             position = self.sites.position_in(self.ops[index], loop.context)
@@ -331,7 +352,7 @@ class Placer:
             and (
                 loop.tests_last
                 or test.line != loop.position.line
-                or self._begins_inner_loop(test.line)
+                or self._inner_loop_by(test.line)
             )
         )
 
@@ -348,14 +369,13 @@ class Placer:
         return leftmost != INT_MAX and test.column in (1, leftmost)
 
     def _measure(self) -> cython.void:
-        """Find the last line that surely belongs to the loop."""
+        """Find the last line of the loop."""
         loop: Loop = self.loop
         loop.last_line = 0
         for index in range(self.op_count):
             op: cython.int = self.ops[index]
             position = self.sites.position_in(op, loop.context)
-            sure: cython.bint = not self.has_markers or self._begins_statement(op)
-            if position.file == self.file and (sure or self._is_test(op)):
+            if position.file == self.file:
                 loop.last_line = max(loop.last_line, position.line)
         child: Loop
         for child in loop.children:
@@ -382,8 +402,9 @@ class Placer:
         found: cython.int = 0
         for op in range(self.graph.op_count):
             position = self.sites.position_in(op, loop.context)
+            inside = loop.holds(self.finder.visits[self.graph.links[op].block].loop)
             if position.file == loop.first.file and found < position.line < body:
-                found = position.line
+                found = found if inside else position.line
         near: cython.bint = found > max(self.directive_line, body - _LONGEST_HEADER)
         if near and self.openmp and self.has_markers:
             return found
