@@ -22,6 +22,7 @@ cdef class Function:
     cdef readonly str language
     cdef readonly int file
     cdef readonly int line
+    cdef public str shown
 
 
 @cython.final
@@ -39,6 +40,7 @@ cdef class Instance:
 cdef class Unit:
     cdef DebugInfo info
     cdef Die die
+    cdef char* end
     cdef readonly uint64_t offset
     cdef readonly str language
     cdef readonly str producer
@@ -53,9 +55,10 @@ cdef class Unit:
     cdef RangeMap instance_map
 
     cdef void load(self) except *
+    cdef void unload(self) except *
     cdef Die _entries(self) except *
     cdef void _read_lines(self) except *
-    cdef void _read_children(self, Die* parent, int caller, int nesting, bint local) except *
+    cdef char* _read_children(self, Die* parent, int caller, int nesting, bint local) except? NULL
     cdef int _add_instance(self, Die* die, int caller) except -2
     cdef int _file_id(self, char* path) except -1
     cdef int _file_attribute(self, Die* die, unsigned int name) except -1
@@ -77,6 +80,6 @@ cdef class DebugInfo:
     cdef RangeMap unit_map
 
     cdef void _list_units(self, void* handle) except *
-    cdef void _add_unit(self, Die* die, uint64_t offset) except *
+    cdef void _add_unit(self, Die* die, uint64_t offset, uint64_t size) except *
     cdef int intern_file(self, str path) except -1
     cpdef Unit unit_at(self, uint64_t address)

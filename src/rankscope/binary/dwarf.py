@@ -26,6 +26,7 @@ _LANGUAGES = {
     **dict.fromkeys((0x07, 0x08, 0x0E, 0x22, 0x23, 0x2D), "fortran"),
 }
 _DEEPEST_NESTING = cython.declare(cython.int, 200)
+_MOST_PADDING = cython.declare(cython.int, 16)  # bytes after the entries of a unit
 
 dw = cython.declare(Libdw)
 
@@ -103,7 +104,9 @@ def _claim_ranges(
             cython.address(start),
             cython.address(end),
         )
-        if cursor <= 0:
+        if cursor < 0:
+            raise _DamageError(libdw.last_error())
+        if cursor == 0:
             return found
         if 1 < start < end:  # Linkers move discarded code to address 0 or 1.
             owners.claim(start, end, owner, previous)
@@ -126,6 +129,8 @@ class Function:
         self.language = language
         self.file = file
         self.line = line
+        self.shown: str | None = None
+        """Its canonical name, once a symboliser has worked that out."""
 
 
 class Instance:
@@ -150,17 +155,23 @@ class Unit:
         self.info = info
         self.offset = offset
         self.die = Die(cython.NULL, cython.NULL, cython.NULL, 0)
+        self.end = cython.cast(cython.p_char, cython.NULL)
         self.loaded = False
         self.has_markers = False
 
-    def load(self) -> cython.void:
-        self.loaded = True
+    def unload(self) -> cython.void:
+        """Free what was read, to be read again if it is needed."""
+        self.loaded = False
         self.file_ids: dict[int, int] = {}
         self.functions: dict[int, Function] = {}
         self.addresses = Vector(cython.sizeof(uint64_t))
         self.rows = Vector(cython.sizeof(Row))
         self.instances: list[Instance] = []
         self.instance_map = RangeMap()
+
+    def load(self) -> cython.void:
+        self.unload()
+        self.loaded = True
         self.folder = _text(cython.address(self.die), abi.DW_AT_comp_dir)
         entries: Die = self._entries()
         self.producer = _text(cython.address(entries), abi.DW_AT_producer)
@@ -168,7 +179,9 @@ class Unit:
         self.language = _LANGUAGES.get(language, "")
         try:
             self._read_lines()
-            self._read_children(cython.address(entries), -1, 0, False)
+            end = self._read_children(cython.address(entries), -1, 0, False)
+            if end and entries.unit == self.die.unit and end + _MOST_PADDING < self.end:
+                raise _DamageError("its entries end early")
         except _DamageError as damage:
             self.info.report_damage(self.offset, str(damage))
         self.instance_map.settle()
@@ -236,11 +249,15 @@ class Unit:
         caller: cython.int,
         nesting: cython.int,
         local: cython.bint,
-    ) -> cython.void:
-        """Collect instances. Only a type ``local`` to a function can hold any."""
+    ) -> cython.p_char:
+        """Collect instances, and return where the entries end, if that is known.
+
+        Only a type that is ``local`` to a function can hold any.
+        """
         if nesting > _DEEPEST_NESTING:
             raise _DamageError("its entries nest too deeply")
         entry = cython.declare(Die)
+        following = Die(cython.NULL, cython.NULL, cython.NULL, 0)
         die = cython.address(entry)
         status: cython.int = dw.child(parent, die)
         while status == 0:
@@ -269,9 +286,11 @@ class Unit:
                 )
             ):
                 self._read_children(die, caller, nesting + 1, local)
-            status = dw.siblingof(die, die)
+            status = dw.siblingof(die, cython.address(following))
+            entry = following
         if status < 0:
             raise _DamageError(libdw.last_error())
+        return cython.cast(cython.p_char, following.position)
 
     def _add_instance(self, die: cython.pointer[Die], caller: cython.int) -> cython.int:
         index: cython.int = len(self.instances)
@@ -414,6 +433,11 @@ class DebugInfo:
         if handle:
             _bind_libdw()
             self._list_units(cython.cast(cython.p_void, handle))
+            if elf.lacks_shared_dwarf:
+                self.warnings.append(
+                    "the file that dwz moved part of the DWARF to is missing, so "
+                    "inlined calls may have no names"
+                )
         elif elf.debug_file:
             self.warnings.append(f"the DWARF is unreadable: {libdw.last_error()}")
         self.unit_map.settle()
@@ -442,21 +466,28 @@ class DebugInfo:
             if status < 0 or following <= offset:
                 self.report_damage(offset, "its header hides the units after it")
                 return
-            if dw.offdie(handle, offset + header, cython.address(root)):
-                self._add_unit(cython.address(root), offset)
-            else:
-                self.report_damage(offset, "its header is invalid")
+            try:
+                if not dw.offdie(handle, offset + header, cython.address(root)):
+                    raise _DamageError("its header is invalid")
+                self._add_unit(
+                    cython.address(root), offset, following - offset - header
+                )
+            except _DamageError as damage:
+                self.report_damage(offset, str(damage))
             offset = following
 
-    def _add_unit(self, die: cython.pointer[Die], offset: uint64_t) -> cython.void:
+    def _add_unit(
+        self, die: cython.pointer[Die], offset: uint64_t, size: uint64_t
+    ) -> cython.void:
         tag: cython.int = dw.tag(die)
         if tag in (abi.DW_TAG_compile_unit, abi.DW_TAG_skeleton_unit):
-            if _claim_ranges(die, self.unit_map, len(self.units), -1):
-                unit = Unit(self, offset)
-                unit.die = die[0]
-                self.units.append(unit)
+            unit = Unit(self, offset)
+            unit.die = die[0]
+            unit.end = cython.cast(cython.p_char, die.position) + size
+            self.units.append(unit)
+            _claim_ranges(die, self.unit_map, len(self.units) - 1, -1)
         elif tag not in (abi.DW_TAG_partial_unit, abi.DW_TAG_type_unit):
-            self.report_damage(offset, "its first entry is invalid")
+            raise _DamageError("its first entry is invalid")
 
     def report_damage(self, offset: int, cause: str) -> None:
         self.warnings.append(

@@ -30,6 +30,7 @@ _SECTION = struct.Struct("<IIQQQQI4xQ8x")
 _NT_GNU_BUILD_ID = 3
 _ELF_C_READ_MMAP_PRIVATE = 11
 _DWARF_C_READ = 0
+_NO_SHARED_DWARF = -1
 
 
 class Segment(NamedTuple):
@@ -76,6 +77,7 @@ class ElfFile:
         self.path = os.fspath(path)
         self.root = root
         self.descriptor = -1
+        self.lacks_shared_dwarf = False
         try:
             self._open(self.path if source is None else source)
             self._read_headers()
@@ -250,8 +252,21 @@ class ElfFile:
         """
         if self.debug_file is None:
             return None
+        handle = self.debug_file._begin_dwarf()
+        if handle and self.debug_file.section(".gnu_debugaltlink"):
+            from rankscope.binary.debugfile import find_shared_file
+
+            self._shared_file = find_shared_file(self.debug_file, self.root)
+            self._shared_handle = self._shared_file and self._shared_file._begin_dwarf()
+            self.lacks_shared_dwarf = not self._shared_handle
+            # Left to itself, libdw would take a file of any build.
+            choose = libdw.declare("dwarf_setalt", None, c_void_p, c_void_p)
+            choose(handle, self._shared_handle or _NO_SHARED_DWARF)
+        return handle
+
+    def _begin_dwarf(self) -> int | None:
         begin = libdw.declare("dwarf_begin_elf", c_void_p, c_void_p, c_int, c_void_p)
-        handle: int | None = begin(self.debug_file.elf_handle, _DWARF_C_READ, None)
+        handle: int | None = begin(self.elf_handle, _DWARF_C_READ, None)
         return handle
 
     @property
@@ -260,11 +275,13 @@ class ElfFile:
 
     def close(self) -> None:
         opened = vars(self)
-        for name, end in ("dwarf_handle", "dwarf_end"), ("elf_handle", "elf_end"):
+        for name in "dwarf_handle", "_shared_handle", "elf_handle":
+            end = "elf_end" if name == "elf_handle" else "dwarf_end"
             if handle := opened.pop(name, None):
                 libdw.declare(end, c_int, c_void_p)(handle)
-        if (debug_file := opened.pop("debug_file", None)) not in (None, self):
-            debug_file.close()
+        for name in "debug_file", "_shared_file":
+            if (other := opened.pop(name, None)) not in (None, self):
+                other.close()
         if "image" in opened:
             self.image.close()
         if not self.closed:

@@ -103,6 +103,21 @@ class FlowGraph:
             edge = edges[edge].next_in
         return found
 
+    def describe(self, entry: uint64_t) -> list[tuple[int, int, list[int]]]:
+        """Build a procedure, and return each block's start, end and successors."""
+        self.build(entry, self.layout.parts[entry])
+        starts = [
+            self.ops[self.blocks[at].first].address for at in range(self.block_count)
+        ]
+        blocks = []
+        for index in range(self.block_count):
+            block = self.blocks + index
+            last = self.ops + block.last
+            successors = self.successors + block.successors
+            targets = [starts[successors[at]] for at in range(block.successor_count)]
+            blocks.append((starts[index], last.address + last.size, targets))
+        return blocks
+
     def _connect(self, source: cython.int, target: cython.int) -> cython.void:
         if target >= 0:
             edge = cython.cast(cython.pointer[Edge], self.edge_store.push())

@@ -1,3 +1,4 @@
+# cython: wraparound=False
 """Divide a binary's code into procedures, without decoding it where tables suffice.
 
 Symbols come first, then unwind entries, then the targets of calls into what is left.
@@ -27,6 +28,7 @@ class Layout:
         self._decoder = decoder
         self._elf = decoder.elf
         self._symbols = symbols
+        self._sizes = symbols.sizes()
         frames = frame_entries(self._elf)
         self._frames = {frame.start: frame for frame in frames}
         self.stubs: dict[int, int] = {}
@@ -82,8 +84,7 @@ class Layout:
                     covered = end
 
     def _divide(self) -> dict[int, int]:
-        sizes = self._symbols.function_sizes
-        known = sorted(sizes.keys() | self._frames.keys())
+        known = sorted(self._sizes.keys() | self._frames.keys())
         ends: dict[int, int] = {}
         gaps: list[Range] = []
         for name, low, high in self._code():
@@ -102,7 +103,7 @@ class Layout:
         return ends | self._divide_gaps(gaps, ends)
 
     def _extents(self, starts: list[int], limit: int) -> Iterator[Range]:
-        sizes, frames = self._symbols.function_sizes, self._frames
+        sizes, frames = self._sizes, self._frames
         named = [start for start in starts if start in sizes]
         next_symbol = dict(pairwise([*named, limit]))
         covered = 0
@@ -166,7 +167,7 @@ class Layout:
                 yield start, parent
 
     def _is_unnamed_part(self, part: FrameEntry, parent: FrameEntry) -> bool:
-        if part.start in self._symbols.function_sizes or part.start in self.stubs:
+        if part.start in self._sizes or part.start in self.stubs:
             return False
         if part.start not in self._ends:
             return False

@@ -262,9 +262,9 @@ class Placer:
             first = self.graph.blocks[self.graph.links[op].block].first
             for at in range(self._first_own_row(first), self.sites.sites[op].end_row):
                 row = self.sites.rows + at
-                if row.begins_statement and row.line == test.line:
-                    if row.column == test.column:
-                        found = _earlier(found, test)
+                same: cython.bint = row.line == test.line and row.column == test.column
+                if same and row.begins_statement:
+                    found = _earlier(found, test)
         return found
 
     def _place_by_markers(self, test: Position) -> cython.void:

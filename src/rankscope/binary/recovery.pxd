@@ -18,14 +18,14 @@ cdef class Recovery:
     cdef DebugInfo debug_info
     cdef bint links_openmp
     cdef dict callees
-    cdef FlowGraph graph
+    cdef readonly FlowGraph graph
     cdef LoopFinder finder
     cdef Sites sites
     cdef Placer placer
     cdef Normaliser normaliser
     cdef TreeBuilder builder
 
-    cdef object _procedure(self, uint64_t entry)
+    cdef object _procedure(self, uint64_t entry, Unit unit)
     cdef Function _declaration(self, Unit unit, uint64_t entry)
     cdef tuple _names(self, uint64_t entry, Function function)
     cdef void _shape_loops(self, Loop root, bint has_lines, int directive_line) except *

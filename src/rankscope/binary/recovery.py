@@ -50,7 +50,15 @@ class Recovery:
         self.builder = TreeBuilder(self.finder, self.sites, symboliser, options)
 
     def recover(self, entries: list[int]) -> "Batch":
-        procedures = [self._procedure(entry) for entry in entries]
+        """Recover procedures, freeing each unit that they move on from."""
+        procedures = []
+        last: Unit | None = None
+        for entry in entries:
+            unit = self.debug_info.unit_at(entry)
+            if last is not None and last is not unit:
+                last.unload()
+            procedures.append(self._procedure(entry, unit))
+            last = unit
         return procedures, self.builder.take_strings(), list(self.debug_info.warnings)
 
     def names(self, entry: int) -> tuple[str, str | None]:
@@ -66,10 +74,9 @@ class Recovery:
             self.callees[target] = name or ""
         return self.callees[target]
 
-    def _procedure(self, entry: uint64_t) -> "Packed":
+    def _procedure(self, entry: uint64_t, unit: Unit | None) -> "Packed":
         parts = self.layout.parts[entry]
         self.graph.build(entry, parts)
-        unit = self.debug_info.unit_at(entry)
         function = self._declaration(unit, entry)
         self.sites.map(self.graph, unit, function)
         name, link_name = self._names(entry, function)

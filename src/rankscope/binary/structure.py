@@ -136,6 +136,10 @@ class Analyser:
         procedure = self.procedure_at(address)
         return procedure.scopes_at(address) if procedure else ()
 
+    def blocks(self, entry: int) -> list[tuple[int, int, list[int]]]:
+        """Return the start, end and successors' starts of a procedure's blocks."""
+        return self._recovery.graph.describe(entry)
+
     def matching(self, patterns: Sequence[str]) -> list[int]:
         """Return the entries of the procedures whose names match any glob.
 

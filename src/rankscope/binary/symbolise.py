@@ -32,7 +32,7 @@ class Symboliser:
         self.elf = elf
         self.symbols = SymbolTable(elf)
         self._chosen_names = names
-        self._function_names: dict[tuple[str, str, str], str | None] = {}
+        self._function_names: dict[tuple[str, str, str], str] = {}
         self._region_parents: dict[int, str] = {}
 
     @cached_property
@@ -68,6 +68,8 @@ class Symboliser:
 
     def frames(self, address: int) -> list[SourceFrame]:
         """Return the procedure and then the calls inlined into it, outermost first."""
+        if not 0 <= address < 1 << 64:
+            return [SourceFrame(None, None, None, None, False)]
         files = self.debug_info.files
         unit = self.debug_info.unit_at(address)
         file, line = unit.line_at(address) if unit else (0, 0)
@@ -94,10 +96,12 @@ class Symboliser:
 
     def name_of(self, function: Function) -> str | None:
         """Return the canonical name of a function that DWARF describes."""
-        key = function.link_name, function.language, function.name
-        if key not in self._function_names:
-            self._function_names[key] = self.names(*key) or None
-        return self._function_names[key]
+        if function.shown is None:
+            key = function.link_name, function.language, function.name
+            if key not in self._function_names:  # Each unit describes it anew.
+                self._function_names[key] = self.names(*key)
+            function.shown = self._function_names[key]
+        return function.shown or None
 
     def procedure_name(
         self, link_name: str, entry: int, function: Function | None

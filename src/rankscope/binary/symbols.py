@@ -1,25 +1,26 @@
-"""The functions and data that an ELF file defines, and those that it imports."""
+# cython: wraparound=False, infer_types=True
+"""The functions and data that an ELF file defines, and those that it imports.
 
-import struct
-from bisect import bisect_right
+A large library has a million symbols, so a name becomes a string only when asked for.
+"""
+
 from collections.abc import Iterator
-from functools import cached_property
 from typing import NamedTuple
 
-from rankscope.binary.elf import (
-    SHT_DYNSYM,
-    SHT_RELA,
-    SHT_SYMTAB,
-    ElfFile,
-    Section,
-    string_at,
-)
+import cython
+from cython.cimports.libc.stdint import uint64_t
+from cython.cimports.libc.string import strcmp, strcspn, strstr
+from cython.cimports.rankscope.binary.symbols import Alias, ElfRelocation, ElfSymbol
+from cython.cimports.rankscope.binary.tables import count_up_to, sort_by_address
 
-_SYMBOL = struct.Struct("<IBxHQQ")
-_RELOCATION = struct.Struct("<QIIq")
-_FUNCTION_TYPES = (2, 10)  # STT_FUNC, STT_GNU_IFUNC
-_STT_FILE = 4
-_STB_LOCAL = 0
+from rankscope.binary.elf import SHT_DYNSYM, SHT_RELA, SHT_SYMTAB, ElfFile, Section
+from rankscope.binary.tables import Vector
+
+_STT_FUNC = cython.declare(cython.int, 2)
+_STT_FILE = cython.declare(cython.int, 4)
+_STT_GNU_IFUNC = cython.declare(cython.int, 10)
+_STB_LOCAL = cython.declare(cython.int, 0)
+_MOST_INNER_ENTRIES = cython.declare(cython.int, 16)
 
 
 class Symbol(NamedTuple):
@@ -30,127 +31,37 @@ class Symbol(NamedTuple):
     """For a local symbol, the source file that the table lists it under."""
 
 
-class SymbolTable:
-    """The symbols of a file and, if that is stripped, of its separate debug file."""
+class Table:
+    """A section of symbols, with its strings."""
 
-    def __init__(self, elf: ElfFile) -> None:
-        self._elf = elf
+    def __init__(self, elf: ElfFile, section: Section) -> None:
+        linked = section.link < len(elf.sections)
+        self.entries = elf.contents(section)
+        self.names = elf.contents(elf.sections[section.link]) if linked else b""
+        self.count = len(self.entries) // cython.sizeof(ElfSymbol)
 
-    @cached_property
-    def _tables(self) -> list[tuple[bytes, bytes]]:
-        tables = [*_tables(self._elf, SHT_SYMTAB)]
-        if not tables and self._elf.debug_file:
-            tables += _tables(self._elf.debug_file, SHT_SYMTAB)
-        return [*tables, *_tables(self._elf, SHT_DYNSYM)]
+    def symbol(self, index: cython.Py_ssize_t) -> cython.pointer[ElfSymbol]:
+        start: cython.p_char = self.entries
+        return cython.cast(cython.pointer[ElfSymbol], start) + index
 
-    @cached_property
-    def _functions(self) -> dict[int, list[tuple[bytes, int, int, int]]]:
-        """By address: the string table, name, size and file name of each alias."""
-        functions: dict[int, list[tuple[bytes, int, int, int]]] = {}
-        for entries, names in self._tables:
-            unit = 0
-            for name, info, section, address, size in _SYMBOL.iter_unpack(entries):
-                if info & 15 in _FUNCTION_TYPES and section:
-                    alias = names, name, size, unit if info >> 4 == _STB_LOCAL else 0
-                    functions.setdefault(address, []).append(alias)
-                elif info & 15 == _STT_FILE:
-                    unit = name
-        return functions
+    def name(self, index: cython.Py_ssize_t) -> cython.p_char:
+        """Return a symbol's name, which ends at the latest where the bytes do."""
+        names: cython.p_char = self.names
+        offset: cython.Py_ssize_t = self.symbol(index).name
+        return names + min(offset, len(self.names))
 
-    @cached_property
-    def _addresses(self) -> list[int]:
-        return sorted(self._functions)
 
-    @cached_property
-    def function_sizes(self) -> dict[int, int]:
-        """By address: the size of each function, which is 0 if unknown."""
-        return {
-            address: max([alias[2] for alias in aliases])
-            for address, aliases in self._functions.items()
-        }
+@cython.cfunc
+def _text(name: cython.p_char) -> str:
+    """Decode a name, without the version after any ``@``."""
+    text: str = name[: strcspn(name, b"@")].decode("utf-8", "replace")
+    return text
 
-    @cached_property
-    def _by_name(self) -> dict[str, list[int]]:
-        by_name: dict[str, list[int]] = {}
-        for address, aliases in self._functions.items():
-            for name in {string_at(alias[0], alias[1]) for alias in aliases}:
-                by_name.setdefault(name, []).append(address)
-        return by_name
 
-    def addresses_of(self, name: str) -> list[int]:
-        """Return where the functions of that link name start."""
-        return self._by_name.get(name, [])
-
-    def containing(self, text: str) -> list[Symbol]:
-        """Return the functions whose link names hold the text."""
-        return [
-            Symbol(name, address, self.function_sizes[address])
-            for name, addresses in self._by_name.items()
-            if text in name
-            for address in addresses
-        ]
-
-    def aliases(self, address: int) -> list[Symbol]:
-        """Return the functions that start at an address, the plainest name first."""
-        found = [
-            Symbol(
-                string_at(names, name).partition("@")[0],
-                address,
-                size,
-                string_at(names, unit) if unit else "",
-            )
-            for names, name, size, unit in self._functions.get(address, ())
-        ]
-        return sorted(set(found), key=_plainness) if len(found) > 1 else found
-
-    def name_at(self, address: int) -> str | None:
-        """Return the plainest name of the function that starts at an address."""
-        aliases = self.aliases(address)
-        return aliases[0].name if aliases else None
-
-    def around(self, address: int, count: int) -> list[Symbol]:
-        """Return the functions before one, the nearest first, and then those after."""
-        index = bisect_right(self._addresses, address)
-        before = self._addresses[max(index - 1 - count, 0) : max(index - 1, 0)]
-        after = self._addresses[index : index + count]
-        return [self.aliases(start)[0] for start in (*reversed(before), *after)]
-
-    def functions(self) -> list[Symbol]:
-        """Return one symbol for each function, in order of address."""
-        return [self.aliases(address)[0] for address in self._addresses]
-
-    def function_at(self, address: int) -> Symbol | None:
-        """Return the function whose extent holds an address, not just the nearest."""
-        index = bisect_right(self._addresses, address)
-        # Assembly may have a few entry points within one function.
-        for start in reversed(self._addresses[max(index - 4, 0) : index]):
-            for symbol in self.aliases(start):
-                if address < start + max(symbol.size, 1):
-                    return symbol
-        return None
-
-    def find(self, name: str) -> Symbol | None:
-        """Return the function or variable of that link name, if it is defined here."""
-        wanted = name.encode() + b"\0"
-        for entries, names in self._tables:
-            if wanted in names:
-                for offset, _, section, address, size in _SYMBOL.iter_unpack(entries):
-                    if section and names.startswith(wanted, offset):
-                        return Symbol(name, address, size)
-        return None
-
-    def mentions(self, text: str) -> bool:
-        """Return whether any symbol's name, defined or imported, holds the text."""
-        return any(text.encode() in names for _, names in self._tables)
-
-    @cached_property
-    def slots(self) -> dict[int, str]:
-        """By address: the symbol that the loader writes into each slot of the GOT."""
-        slots: dict[int, str] = {}
-        for section in self._elf.sections:
-            if section.type == SHT_RELA and (table := _linked(self._elf, section)):
-                slots.update(_named_slots(self._elf, section, table))
-        return slots
+@cython.cfunc
+def _symbol(alias: cython.pointer[Alias]) -> Symbol:
+    unit = _text(alias.unit) if alias.unit else ""
+    return Symbol(_text(alias.name), alias.address, alias.size, unit)
 
 
 def _plainness(symbol: Symbol) -> tuple[bool, bool, int, int, str]:
@@ -160,30 +71,181 @@ def _plainness(symbol: Symbol) -> tuple[bool, bool, int, int, str]:
     return not symbol.size, "." in name, underscores, len(name), name
 
 
-def _linked(elf: ElfFile, section: Section) -> Section | None:
-    return elf.sections[section.link] if 0 < section.link < len(elf.sections) else None
+class SymbolTable:
+    """The symbols of a file and, if that is stripped, of its separate debug file."""
+
+    def __init__(self, elf: ElfFile) -> None:
+        self.elf = elf
+        self.tables: list[Table] | None = None
+        self.indexed = False
+        self.by_name: dict[str, list[int]] | None = None
+        self.by_slot: dict[int, str] | None = None
+
+    def _tables(self) -> list[Table]:
+        if self.tables is None:
+            tables = [*_tables(self.elf, SHT_SYMTAB)]
+            if not tables and self.elf.debug_file:
+                tables += _tables(self.elf.debug_file, SHT_SYMTAB)
+            self.tables = [*tables, *_tables(self.elf, SHT_DYNSYM)]
+        return self.tables
+
+    def _index(self) -> cython.void:
+        """Sort the functions by address, once."""
+        if self.indexed:
+            return
+        self.alias_store = Vector(cython.sizeof(Alias))
+        table: Table
+        for table in self._tables():
+            unit = cython.cast(cython.p_char, cython.NULL)
+            for index in range(table.count):
+                symbol = table.symbol(index)
+                if symbol.info & 15 == _STT_FILE:
+                    unit = table.name(index)
+                elif symbol.info & 15 in (_STT_FUNC, _STT_GNU_IFUNC) and symbol.section:
+                    alias = cython.cast(cython.pointer[Alias], self.alias_store.push())
+                    alias[0] = Alias(symbol.value, symbol.size, table.name(index), unit)
+                    if symbol.info >> 4 != _STB_LOCAL:
+                        alias.unit = cython.NULL
+        self.sorted = cython.cast(cython.pointer[Alias], self.alias_store.data)
+        self.count = self.alias_store.length
+        sort_by_address(self.sorted, self.count, cython.sizeof(Alias))
+        self.address_store = Vector(cython.sizeof(uint64_t))
+        for index in range(self.count):
+            address = cython.cast(cython.pointer[uint64_t], self.address_store.push())
+            address[0] = self.sorted[index].address
+        self.indexed = True
+
+    def _up_to(self, address: uint64_t) -> cython.Py_ssize_t:
+        self._index()
+        addresses = cython.cast(cython.pointer[uint64_t], self.address_store.data)
+        count: cython.Py_ssize_t = count_up_to(addresses, self.count, address)
+        return count
+
+    def aliases(self, address: uint64_t) -> list[Symbol]:
+        """Return the functions that start at an address, the plainest name first."""
+        index: cython.Py_ssize_t = self._up_to(address) - 1
+        found = []
+        while index >= 0 and self.sorted[index].address == address:
+            found.append(_symbol(self.sorted + index))
+            index -= 1
+        return sorted(set(found), key=_plainness) if len(found) > 1 else found
+
+    def name_at(self, address: uint64_t) -> str | None:
+        """Return the plainest name of the function that starts at an address."""
+        last: cython.Py_ssize_t = self._up_to(address) - 1
+        if last < 0 or self.sorted[last].address != address:
+            return None
+        index: cython.Py_ssize_t = last - 1
+        while index >= 0 and self.sorted[index].address == address:
+            if strcmp(self.sorted[index].name, self.sorted[last].name):
+                return self.aliases(address)[0].name
+            index -= 1
+        return _text(self.sorted[last].name)
+
+    def function_at(self, address: int) -> Symbol | None:
+        """Return the function whose extent holds an address, not just the nearest."""
+        if address >> 64:
+            return None  # a wild address, from a damaged stack
+        last: cython.Py_ssize_t = self._up_to(address) - 1
+        # Assembly may have a few entry points within one function.
+        for index in range(last, max(last - _MOST_INNER_ENTRIES, -1), -1):
+            start = self.sorted[index].address
+            if address == start or address - start < self.sorted[index].size:
+                for symbol in self.aliases(start):
+                    if address - start < max(symbol.size, 1):
+                        return symbol
+        return None
+
+    def sizes(self) -> dict[int, int]:
+        """Return the size of each function, or 0 if unknown, in order of address."""
+        self._index()
+        sizes = {}
+        size: uint64_t = 0
+        for index in range(self.count):
+            alias = self.sorted + index
+            size = max(size, alias.size)
+            if index + 1 == self.count or alias[1].address != alias.address:
+                sizes[alias.address], size = size, 0
+        return sizes
+
+    def functions(self) -> list[Symbol]:
+        """Return one symbol for each function, in order of address."""
+        return [self.aliases(address)[0] for address in self.sizes()]
+
+    def around(self, address: uint64_t, count: cython.int) -> list[Symbol]:
+        """Return the functions before one, the nearest first, and then those after."""
+        after: cython.Py_ssize_t = self._up_to(address)
+        nearby = [*range(after - 1, max(after - 1 - count, -1), -1)]
+        nearby += range(after, min(after + count, self.count))
+        starts = dict.fromkeys([self.sorted[index].address for index in nearby])
+        return [self.aliases(start)[0] for start in starts if start != address]
+
+    def containing(self, text: str) -> list[Symbol]:
+        """Return the functions whose link names hold the text."""
+        self._index()
+        wanted: bytes = text.encode()
+        return [
+            _symbol(self.sorted + index)
+            for index in range(self.count)
+            if strstr(self.sorted[index].name, wanted)
+        ]
+
+    def addresses_of(self, name: str) -> list[int]:
+        """Return where the functions of that link name start."""
+        if self.by_name is None:
+            self._index()
+            self.by_name = {}
+            for index in range(self.count):
+                alias = self.sorted + index
+                self.by_name.setdefault(_text(alias.name), []).append(alias.address)
+        return sorted(set(self.by_name.get(name, ())))
+
+    def find(self, name: str) -> Symbol | None:
+        """Return the function or variable of that link name, if it is defined here."""
+        wanted: bytes = name.encode()
+        table: Table
+        for table in self._tables():
+            for index in range(table.count):
+                symbol = table.symbol(index)
+                if symbol.section and strcmp(table.name(index), wanted) == 0:
+                    return Symbol(name, symbol.value, symbol.size)
+        return None
+
+    def mentions(self, text: str) -> bool:
+        """Return whether any symbol's name, defined or imported, holds the text."""
+        table: Table
+        for table in self._tables():  # noqa: SIM110
+            if text.encode() in table.names:
+                return True
+        return False
+
+    @property
+    def slots(self) -> dict[int, str]:
+        """By address: the symbol that the loader writes into each slot of the GOT."""
+        if self.by_slot is None:
+            sections = self.elf.sections
+            slots: dict[int, str] = {}
+            for section in sections:
+                linked = (
+                    sections[section.link] if section.link < len(sections) else None
+                )
+                if section.type == SHT_RELA and linked and linked.type == SHT_DYNSYM:
+                    table = Table(self.elf, linked)
+                    slots |= _named_slots(self.elf.contents(section), table)
+            self.by_slot = slots
+        return self.by_slot
 
 
-def _entries(elf: ElfFile, section: Section, layout: struct.Struct) -> bytes:
-    whole = section.size - section.size % layout.size
-    return elf.contents(section._replace(size=whole))
+def _tables(elf: ElfFile, kind: int) -> Iterator[Table]:
+    return (Table(elf, section) for section in elf.sections if section.type == kind)
 
 
-def _tables(elf: ElfFile, kind: int) -> Iterator[tuple[bytes, bytes]]:
-    for section in elf.sections:
-        if section.type == kind and (names := _linked(elf, section)):
-            yield _entries(elf, section, _SYMBOL), elf.contents(names)
-
-
-def _named_slots(
-    elf: ElfFile, relocations: Section, table: Section
-) -> Iterator[tuple[int, str]]:
-    strings = _linked(elf, table)
-    if table.type != SHT_DYNSYM or strings is None:
-        return
-    symbols, names = _entries(elf, table, _SYMBOL), elf.contents(strings)
-    entries = _entries(elf, relocations, _RELOCATION)
-    for slot, _, symbol, addend in _RELOCATION.iter_unpack(entries):
-        if symbol and not addend and symbol * _SYMBOL.size < len(symbols):
-            name = _SYMBOL.unpack_from(symbols, symbol * _SYMBOL.size)[0]
-            yield slot, string_at(names, name)
+@cython.cfunc
+def _named_slots(relocations: bytes, table: Table) -> dict[int, str]:
+    start: cython.p_char = relocations
+    slots = {}
+    for index in range(len(relocations) // cython.sizeof(ElfRelocation)):
+        relocation = cython.cast(cython.pointer[ElfRelocation], start) + index
+        if 0 < relocation.symbol < table.count and not relocation.addend:
+            slots[relocation.slot] = _text(table.name(relocation.symbol))
+    return slots

@@ -127,4 +127,9 @@ def sort_by_address(
     items: cython.p_void, length: cython.Py_ssize_t, size: cython.Py_ssize_t
 ) -> cython.void:
     """Sort items whose first field is an address."""
-    qsort(items, length, size, _compare)
+    start = cython.cast(cython.p_char, items)
+    index: cython.Py_ssize_t
+    for index in range(1, length):
+        if _compare(start + (index - 1) * size, start + index * size) > 0:
+            qsort(items, length, size, _compare)
+            return

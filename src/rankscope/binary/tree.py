@@ -253,7 +253,7 @@ class TreeBuilder:
             context: Context = self.sites.contexts[node.context]
             callee = context.function
             cython.cast(cython.pointer[InlineDetails], record + 1)[0] = InlineDetails(
-                self._text(self.symboliser.name_of(callee) or "<unknown>"),
+                self._text(callee.shown or self.symboliser.name_of(callee) or "?"),
                 self._text(callee.link_name),
                 self._text(self.files[callee.file] or ""),
                 callee.line,

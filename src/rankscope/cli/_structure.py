@@ -1,6 +1,7 @@
 """What ``struct`` and ``hpcstruct`` share."""
 
 import argparse
+import gc
 import os
 import sys
 
@@ -19,7 +20,9 @@ def job_count(text: str) -> int:
     return int(text)
 
 
-def protect_input(binary: str, output: str | None) -> None:
+def prepare(binary: str, output: str | None) -> None:
+    """Check the paths, and stop the collector, which would only cost time here."""
+    gc.disable()
     paths = binary, output or ""
     if all(map(os.path.exists, paths)) and os.path.samefile(*paths):
         cause = "the output would overwrite the binary"

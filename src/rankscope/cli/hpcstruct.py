@@ -92,7 +92,7 @@ def run(args: argparse.Namespace) -> int:
         remedy = "Give each binary in turn, and pass the results to hpcprof with -S."
         raise UsageError("measurement folders are not supported", remedy, args.binary)
     output = args.output or os.path.basename(args.binary) + ".hpcstruct"
-    shared.protect_input(args.binary, output)
+    shared.prepare(args.binary, output)
     options = Options(args.irreducible_loops, args.forward_substitution)
     if args.normalize_off:
         options = options.without(*STEPS)

@@ -86,7 +86,7 @@ def run(args: argparse.Namespace) -> int:
         unsafe_merge=args.unsafe_merge,
     ).without(*skipped)
     names = {"cilk": Canonicaliser().then(cilk), "link": Canonicaliser(())}
-    shared.protect_input(args.binary, args.output)
+    shared.prepare(args.binary, args.output)
     with ProgressBar("Recovering structure") as progress:
         structure = recover(
             args.binary,
