@@ -19,6 +19,7 @@ from cython.cimports.rankscope.binary.tables import count_up_to
 from rankscope.binary import libdw
 from rankscope.binary.elf import ElfFile
 from rankscope.binary.tables import RangeMap, Vector
+from rankscope.binary.unit_chain import mend_unit_chain
 
 _LANGUAGES = {
     **dict.fromkeys((0x01, 0x02, 0x0C, 0x1D, 0x2C), "c"),
@@ -27,6 +28,7 @@ _LANGUAGES = {
 }
 _DEEPEST_NESTING = cython.declare(cython.int, 200)
 _MOST_PADDING = cython.declare(cython.int, 16)  # bytes after the entries of a unit
+_LARGEST_ROOT = cython.declare(cython.int, 512)  # bytes
 
 dw = cython.declare(Libdw)
 
@@ -47,6 +49,7 @@ def _bind_libdw() -> cython.void:
     _bind(cython.address(dw.cu_info), "dwarf_cu_info")
     _bind(cython.address(dw.child), "dwarf_child")
     _bind(cython.address(dw.siblingof), "dwarf_siblingof")
+    _bind(cython.address(dw.haschildren), "dwarf_haschildren")
     _bind(cython.address(dw.tag), "dwarf_tag")
     _bind(cython.address(dw.hasattr), "dwarf_hasattr")
     _bind(cython.address(dw.attr), "dwarf_attr")
@@ -180,6 +183,8 @@ class Unit:
         try:
             self._read_lines()
             end = self._read_children(cython.address(entries), -1, 0, False)
+            if not end and dw.haschildren(cython.address(entries)):
+                end = cython.cast(cython.p_char, entries.position) + _LARGEST_ROOT
             if end and entries.unit == self.die.unit and end + _MOST_PADDING < self.end:
                 raise _DamageError("its entries end early")
         except _DamageError as damage:
@@ -296,12 +301,11 @@ class Unit:
         index: cython.int = len(self.instances)
         if not (dw.hasattr(die, abi.DW_AT_low_pc) or dw.hasattr(die, abi.DW_AT_ranges)):
             return -1
-        if not _claim_ranges(die, self.instance_map, index, caller):
-            return -1
+        # It is listed first, since it may own some addresses before damage is met.
         instance = Instance(self.instances[caller] if caller >= 0 else None)
         instance.die = die[0]
         self.instances.append(instance)
-        return index
+        return index if _claim_ranges(die, self.instance_map, index, caller) else -1
 
     def _file_id(self, path: cython.p_char) -> cython.int:
         if not path:
@@ -430,8 +434,9 @@ class DebugInfo:
         self.units: list[Unit] = []
         self.unit_map = RangeMap()
         handle: cython.size_t = elf.dwarf_handle or 0
-        if handle:
+        if handle and elf.debug_file:
             _bind_libdw()
+            mend_unit_chain(elf.debug_file)
             self._list_units(cython.cast(cython.p_void, handle))
             if elf.lacks_shared_dwarf:
                 self.warnings.append(

@@ -119,7 +119,10 @@ class JumpTables:
             self._values[name, address] = None
             for at in islice(self._definitions(name, address), 3 if budget else 0):
                 definition = self._decoder.instruction(at)
-                if definition and (value := self._result(definition, name, budget - 1)):
+                value = (
+                    self._result(definition, name, budget - 1) if definition else None
+                )
+                if value is not None:
                     self._values[name, address] = value
                     break
         return self._values[name, address]

@@ -6,7 +6,7 @@ No byte belongs to two procedures, and a cold part belongs to its parent.
 """
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 from rankscope.binary.decoder import Decoder
@@ -18,6 +18,7 @@ from rankscope.binary.symbols import SymbolTable
 
 # The C runtime's start-up code has no unwind entries, and is called only by itself.
 _START_UP_CODE = 1024
+_SMALL_BINARY = 32 << 10  # bytes of code, all of which can be decoded in no time
 _STUB_SECTIONS = (".plt", ".iplt")
 
 
@@ -127,7 +128,7 @@ class Layout:
             if low < end and (start := skip_padding(low, end)) < end
         ]
         callers = list(code)
-        if sum(end - start for start, end in code) > _START_UP_CODE:
+        if _size(code) > _START_UP_CODE or _size(ends.items()) < _SMALL_BINARY:
             callers += ends.items()
         called = {
             target
@@ -178,3 +179,7 @@ class Layout:
         }
         # A plain jump alone may be a tail call.
         return "call" not in inward and (part.mid_frame or "branch" in inward)
+
+
+def _size(ranges: Iterable[Range]) -> int:
+    return sum([end - start for start, end in ranges])

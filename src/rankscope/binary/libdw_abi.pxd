@@ -23,6 +23,7 @@ cdef struct Libdw:
     int (*cu_info)(void*, void*, unsigned char*, Die*, Die*, void*, void*, void*) noexcept
     int (*child)(Die*, Die*) noexcept
     int (*siblingof)(Die*, Die*) noexcept
+    int (*haschildren)(Die*) noexcept
     int (*tag)(Die*) noexcept
     int (*hasattr)(Die*, unsigned int) noexcept
     Attribute* (*attr)(Die*, unsigned int, Attribute*) noexcept
