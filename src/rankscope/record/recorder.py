@@ -11,7 +11,7 @@ from rankscope.record import folder
 from rankscope.record.launch import RunningJob
 from rankscope.record.preloading import prepare
 
-_NO_RANKS = (
+NO_RANKS = (
     "no MPI calls were recorded: no process called MPI_Init in a shared library,"
     " or LD_PRELOAD did not reach the ranks"
 )
@@ -25,19 +25,25 @@ class Recorded(NamedTuple):
     calls: Counter[str]
     stream_bytes: int
     warnings: list[str]
+    sites: Sequence[tuple[str, str, int]] = ()
+    """The module, build-id and address of each call of MPI."""
 
 
 def record(
     command: Sequence[str],
     path: StrPath,
+    before: Callable[[], None] | None = None,
     beside: Callable[[RunningJob], None] | None = None,
 ) -> Recorded:
     """Run ``command`` and leave its recording in ``path``, which must be new or empty.
 
-    ``beside`` is called once the job has started, and may run until it ends.
+    ``before`` is called when the folder is there, just before the job starts.
+    ``beside`` is called once it has started, and may run until it ends.
     """
     launch = prepare(command, streams=folder.streams_folder(path))
     folder.create_folder(path, list(command))
+    if before:
+        before()
     with RunningJob(launch) as job:
         if beside:
             beside(job)
@@ -61,11 +67,13 @@ def close_recording(path: StrPath, exit_status: int) -> Recorded:
         "checksums": [[rank, *each] for rank, each in contents.checksums.items()],
         "sites": [[*address, *source] for address, source in sources.items()],
     }
-    warnings = contents.warnings if contents.streams else [_NO_RANKS]
+    warnings = contents.warnings if contents.streams else [NO_RANKS]
     try:
         folder.write_manifest(path, folder.read_manifest(path) | closing)
     except RankscopeError as error:
         warnings.append(f"source lines were not stored: {error.cause}")
     stream_bytes = sum(map(os.path.getsize, folder.stream_paths(path).values()))
     size = contents.tables.size
-    return Recorded(exit_status, size, contents.calls, stream_bytes, warnings)
+    return Recorded(
+        exit_status, size, contents.calls, stream_bytes, warnings, [*sources]
+    )

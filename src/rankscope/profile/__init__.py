@@ -1,0 +1,1 @@
+"""Sample a job from outside, and charge the samples to loops and inlined calls."""
