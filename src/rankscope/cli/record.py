@@ -1,16 +1,22 @@
-"""Record the MPI calls of an unmodified program, for 'rankscope replay'.
+"""Record an unmodified program: its samples for 'profile', its MPI calls for 'replay'.
 
 Output, signals and the exit status pass through. On several hosts, all must share DIR.
 
-Example:
+Examples:
   rankscope record -o solver.rec -- mpirun -n 16 ./solver
+  rankscope record -o serial.rec --rate 1000 -- ./a.out
 """
 
 import argparse
 
 from rankscope.cli._console import warn
 from rankscope.cli._launch_options import add_launch_argument, launch_command
-from rankscope.record.recorder import record
+from rankscope.cli._sampling_options import add_sampling_options, chosen_rate
+from rankscope.errors import UsageError
+from rankscope.profile.call_paths import threads_by_rank
+from rankscope.profile.capture import Capture
+from rankscope.profile.recording import record_and_sample
+from rankscope.record.recorder import Recorded, record
 from rankscope.units import counted
 
 
@@ -22,14 +28,35 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="the recording's folder, which must be new or empty",
     )
+    add_sampling_options(parser)
+    parser.add_argument("--no-samples", action="store_true", help="only MPI calls")
     add_launch_argument(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    recorded = record(launch_command(args), args.output)
-    for warning in recorded.warnings:
+    command, path = launch_command(args), args.output
+    if not args.no_samples:
+        recorded, capture = record_and_sample(
+            command, path, chosen_rate(args), args.sampler
+        )
+    elif args.rate is not None or args.sampler:
+        raise UsageError("--no-samples goes with neither --rate nor --sampler")
+    else:
+        recorded, capture = record(command, path), None
+    for warning in recorded.warnings + (capture.warnings if capture else []):
         warn(warning)
+    if contents := _contents(recorded, capture):
+        warn(f"recorded {' and '.join(contents)} in {path}")
+    return recorded.exit_status
+
+
+def _contents(recorded: Recorded, capture: Capture | None) -> list[str]:
+    contents = []
     if recorded.ranks:
         calls = counted(recorded.calls.total(), "call")
-        warn(f"recorded {calls} of {counted(recorded.ranks, 'rank')} in {args.output}")
-    return recorded.exit_status
+        contents.append(f"{calls} of {counted(recorded.ranks, 'rank')}")
+    if capture:
+        samples = sum(capture.counts[x].total() for x in threads_by_rank(capture))
+        methods = " and ".join(sorted({host.method for host in capture.hosts}))
+        contents.append(f"{counted(samples, 'sample')} by {methods}")
+    return contents
