@@ -1,10 +1,15 @@
 # cython: infer_types=True
-"""The scans of whole programs that tune and sweep need, at compiled speed."""
+"""The scans of whole programs that predictions need, at compiled speed."""
 
 import cython
 from cython.cimports.cpython.bytes import PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cython.cimports.libc.string import memcpy, memset
-from cython.cimports.rankscope.trace.action import COLLECTIVE, ICOLLECTIVE, Action
+from cython.cimports.rankscope.trace.action import (
+    COLLECTIVE,
+    COMPUTE,
+    ICOLLECTIVE,
+    Action,
+)
 
 from rankscope.trace.program import Program
 
@@ -41,3 +46,11 @@ def unpack(packed: bytes) -> Program:
     memcpy(program.actions, PyBytes_AS_STRING(packed), length * cython.sizeof(Action))
     program.length = length
     return program
+
+
+def with_computation_scaled(program: Program, factor: cython.double) -> Program:
+    scaled: Program = unpack(pack(program))
+    for index in range(scaled.length):
+        if scaled.actions[index].kind == COMPUTE:
+            scaled.actions[index].amount *= factor
+    return scaled

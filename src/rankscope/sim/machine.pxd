@@ -51,7 +51,7 @@ cdef class Machine:
     cdef object platform, settings
     cdef Sharing sharing
     cdef double weight_s, tcp_window, burst
-    cdef bint has_cross_traffic, has_send_overheads
+    cdef bint is_ideal, has_cross_traffic, has_send_overheads
     cdef Protocol remote, local
     cdef dict[object, Node] nodes
     cdef dict[object, Wire] wires

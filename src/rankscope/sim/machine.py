@@ -86,6 +86,7 @@ class Machine:
         self.weight_s, self.burst = settings.weight_s, settings.burst
         self.tcp_window = settings.tcp_window or INFINITY
         self.has_cross_traffic = settings.has_cross_traffic
+        self.is_ideal = settings.is_ideal
         self.has_send_overheads = False
         self.remote = self.protocol(settings)
         self.local = self.protocol(settings.within_host or settings)
@@ -94,6 +95,10 @@ class Machine:
         self.routes: dict[int, Route] = {}
 
     def protocol(self, settings: Settings) -> Protocol:
+        if self.is_ideal:
+            settings = settings._replace(
+                send_overhead=(), isend_overhead=(), receive_overhead=()
+            )
         if settings.send_overhead or settings.isend_overhead:
             self.has_send_overheads = True
         return Protocol(settings)
@@ -127,6 +132,8 @@ class Machine:
 
     def route(self, source: Node, target: Node) -> Route:
         pair = source.host << 32 | target.host
+        if self.is_ideal:
+            pair = source is target  # all routes are alike, but for the protocol
         route: Route | None = self.routes.get(pair)
         if route is None:
             route = self.routes[pair] = self.make_route(source.host, target.host)
@@ -139,6 +146,8 @@ class Machine:
 
     def make_route(self, source: cython.Py_ssize_t, target: cython.Py_ssize_t) -> Route:
         loads: dict[int, float] = {}
+        if self.is_ideal:
+            return Route(self.sharing, loads, 1, 1)
         latency, slowness = 0.0, 0.0
         cap: cython.double = INFINITY
         for link in self.platform.route(source, target):

@@ -13,10 +13,10 @@ cdef class Request(Task):
     cdef readonly object owner
     cdef Request next, partner
     cdef Route route
-    cdef double size, overhead, posted_at, started_at, latency, work
+    cdef double size, overhead, started_at, latency, work
     cdef readonly long long context
     cdef long order
-    cdef Py_ssize_t cause
+    cdef object cause
     cdef readonly int peer, tag, site
     cdef signed char datatype
     cdef readonly Flag is_send, is_awaited

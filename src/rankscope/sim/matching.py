@@ -27,15 +27,16 @@ class Request(Task):
         self.next: Request | None = None  # in a queue
         self.partner: Request | None = None  # the receive that a send has matched
         self.route: Route  # of a send
-        self.size = self.posted_at = self.started_at = 0.0
+        self.size = self.started_at = 0.0
         self.latency = self.work = 0.0  # in seconds, and in bytes at full bandwidth
         self.overhead = 0.0  # what it costs the rank that waits for it
         self.context = 0  # its communicator and, if any, its collective
-        self.order = self.cause = self.peer = self.tag = self.site = self.datatype = 0
+        self.order = self.peer = self.tag = self.site = self.datatype = 0
         self.is_send = self.is_detached = self.is_eager = False
         self.is_draining = self.has_arrived = False
         self.is_done = self.is_awaited = False
         self.is_spent = False  # a test has already completed it
+        self.cause: Any = None  # a journal's note, from the process that set it going
 
 
 @cython.cfunc

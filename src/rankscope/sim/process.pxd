@@ -49,7 +49,7 @@ cdef class Instance:
     cdef readonly long long message_count
     cdef readonly double byte_count
     cdef object planner
-    cdef list operation_codes
+    cdef bytes operation_codes
     cdef double flops_per_unit
     cdef Py_ssize_t planned_steps
 
@@ -61,7 +61,7 @@ cdef class Instance:
 cdef class Process(Task):
     cdef readonly Instance instance
     cdef readonly Rank rank
-    cdef readonly int stage
+    cdef int stage
     cdef readonly long sequence
     cdef list[Rank] peers
     cdef Program program
@@ -76,10 +76,11 @@ cdef class Process(Task):
     cdef dict slots
     cdef long pending
     cdef int state
-    cdef Py_ssize_t cause
+    cdef object cause
     cdef double owed, since
     cdef bint has_paid
 
+    cpdef unsigned char call_index(self) noexcept
     cdef void keep(self, Request request, int slot) except *
     cdef void await_request(self, Request request) noexcept
     cdef void await_oldest(self, Action* wait) except *

@@ -3,10 +3,17 @@
 
 from collections import deque
 from collections.abc import Sequence
+from typing import Any
 
 import cython
 from cython.cimports.rankscope.sim.process import ENDED, READY
-from cython.cimports.rankscope.trace.action import NO_SLOT, Action
+from cython.cimports.rankscope.trace.action import (
+    COLLECTIVE,
+    EXCHANGE_SLOT,
+    ICOLLECTIVE,
+    NO_SLOT,
+    Action,
+)
 from cython.cimports.rankscope.trace.program import row_of
 
 from rankscope.collectives.planner import Planner
@@ -14,6 +21,7 @@ from rankscope.errors import InputError
 from rankscope.sim.machine import Node
 from rankscope.sim.matching import Mailbox, Request
 from rankscope.sim.sharing import Task
+from rankscope.trace import action
 from rankscope.trace.check import check_collective
 from rankscope.trace.collective import OPERATIONS, Collective
 from rankscope.trace.model import Trace
@@ -21,6 +29,31 @@ from rankscope.trace.program import Program, Row
 
 # Schedules are kept for reuse up to this many steps in all, which take 256 MiB.
 MAX_PLANNED_STEPS = cython.declare(cython.Py_ssize_t, 8 << 20)
+
+# An index of these is an action's kind, or one of the following.
+FINALIZE = cython.declare(cython.int, 30)
+SENDRECV = cython.declare(cython.int, 31)
+BLOCKING = cython.declare(cython.int, 32)  # plus the operation's code, from 1
+NONBLOCKING = cython.declare(cython.int, 64)
+CALL_NAMES = {
+    action.NOTHING: "MPI_Init",
+    action.COMPUTE: "compute",
+    action.SLEEP: "sleep",
+    action.SEND: "MPI_Send",
+    action.ISEND: "MPI_Isend",
+    action.RECV: "MPI_Recv",
+    action.IRECV: "MPI_Irecv",
+    action.PROBE: "MPI_Probe",
+    action.POLL: "MPI_Probe",
+    action.WAIT: "MPI_Wait",
+    action.WAITALL: "MPI_Waitall",
+    action.TEST: "MPI_Test",
+    FINALIZE: "MPI_Finalize",
+    SENDRECV: "MPI_Sendrecv",
+}
+for _code, _operation in enumerate(OPERATIONS, 1):
+    CALL_NAMES[BLOCKING + _code] = f"MPI_{_operation.capitalize()}"
+    CALL_NAMES[NONBLOCKING + _code] = f"MPI_I{_operation}"
 
 
 class Rank:
@@ -65,7 +98,9 @@ class Instance:
         ]
         self.calls = [*trace.collectives, Collective("barrier")]  # for the end of a run
         codes = {operation: code for code, operation in enumerate(OPERATIONS, 1)}
-        self.operation_codes = [codes.get(call.operation, 0) for call in self.calls]
+        self.operation_codes = bytes(
+            codes.get(call.operation, 0) for call in self.calls
+        )
         self.message_count = self.planned_steps = 0
         self.byte_count = 0.0
 
@@ -99,7 +134,8 @@ class Process(Task):
         self.call = cython.address(self.epilogue)  # the trace's current action
         self.state: int = READY
         self.next_ready: Process | None = None
-        self.stage = self.cause = 0
+        self.stage = 0  # how many steps it is past its last action
+        self.cause: Any = None  # a journal's note of how it came to the present
         self.since = 0.0  # when it entered its state
         self.has_paid = False  # the delay that comes before the action at the cursor
 
@@ -116,6 +152,18 @@ class Process(Task):
         """Return the trace's action that this process is in, or last was."""
         row: Row = row_of(self.call)
         return row
+
+    def call_index(self) -> cython.uchar:
+        """Return where the name of the current call is in ``CALL_NAMES``."""
+        index: cython.uchar = self.call.kind
+        if self.stage and self.completion is None:
+            index = FINALIZE
+        elif index in (COLLECTIVE, ICOLLECTIVE):
+            first = BLOCKING if index == COLLECTIVE else NONBLOCKING
+            index = first + self.instance.operation_codes[self.call.peer]
+        elif self.call.slot == EXCHANGE_SLOT:
+            index = SENDRECV
+        return index
 
     def has_ended(self) -> bool:
         return bool(self.state == ENDED)

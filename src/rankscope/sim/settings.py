@@ -96,6 +96,7 @@ class Settings(NamedTuple):
     ends_with_barrier: bool = False
     recorded_speed: float | None = None
     burst: float = 0
+    is_ideal: bool = False  # messages take no time
     within_host: "Settings | None" = None  # for messages between ranks on one host
 
 
@@ -134,6 +135,7 @@ _WITHIN_HOST = {
 }
 _NETWORK_MODELS: dict[str, dict[str, str]] = {
     "SMPI": {},
+    "ideal": {},
     "CM02": {"smpi/lat-factor": "1", "smpi/bw-factor": "1", "network/weight-S": "0"},
     "LV08": {
         "smpi/lat-factor": "13.01",
@@ -195,6 +197,7 @@ def make_settings(options: Mapping[str, str]) -> Settings:
             cause, suggest(model, [*_NETWORK_MODELS]), "--cfg network/model"
         )
     settings = Settings(**_read({**_NETWORK_MODELS[model], **options}, _GENERAL))
+    settings = settings._replace(is_ideal=model == "ideal")
     within_host = settings._replace(**_read(options, _WITHIN_HOST))
     if any(each.eager_below > each.detached_below for each in (settings, within_host)):
         raise InputError(

@@ -6,29 +6,11 @@ from collections.abc import Iterable
 from rankscope.errors import DeadlockError
 from rankscope.ranks import RankSet
 from rankscope.sim.matching import Request
-from rankscope.sim.process import Instance, Process
+from rankscope.sim.process import CALL_NAMES, Instance, Process
 from rankscope.trace import action
 from rankscope.waitfor import WORLD, Communicator, Operation, Wait, analyse
 
-_CALLS = {
-    action.SEND: "MPI_Send",
-    action.RECV: "MPI_Recv",
-    action.PROBE: "MPI_Probe",
-    action.POLL: "MPI_Probe",
-    action.WAIT: "MPI_Wait",
-    action.WAITALL: "MPI_Waitall",
-}
 _ROOTED = ("bcast", "reduce", "gather", "gatherv", "scatter", "scatterv")
-
-
-def call_name(instance: Instance, kind: int, peer: int, slot: int) -> str:
-    """Return the MPI call that an action stands for."""
-    if kind in (action.COLLECTIVE, action.ICOLLECTIVE):
-        prefix = "i" if kind == action.ICOLLECTIVE else ""
-        return f"MPI_{(prefix + instance.calls[peer].operation).capitalize()}"
-    if slot == action.EXCHANGE_SLOT:
-        return "MPI_Sendrecv"
-    return _CALLS.get(kind, "MPI_Finalize")
 
 
 def diagnose(
@@ -77,11 +59,10 @@ def diagnose(
 def _collective(
     owner: Process, request: Request, communicator: Communicator
 ) -> Operation:
-    row = owner.current_call()
-    call = owner.instance.calls[row.peer]
+    call = owner.instance.calls[owner.current_call().peer]
     return Operation(
         "collective",
-        call_name(owner.instance, row.kind, row.peer, row.slot),
+        CALL_NAMES[owner.call_index()],
         communicator,
         peer=communicator.members[request.peer] if request.peer >= 0 else None,
         root=call.root if call.operation in _ROOTED else None,
@@ -90,22 +71,16 @@ def _collective(
 
 
 def _message(owner: Process, request: Request, communicator: Communicator) -> Operation:
-    row = owner.current_call()
-    call = "MPI_Isend" if request.is_send else "MPI_Irecv"
-    if (
-        row.kind in (action.SEND, action.RECV, action.PROBE, action.POLL)
-        and not owner.stage
-    ):
-        call = _CALLS[row.kind]
-    call = owner.instance.trace.locate(owner.rank.number, request.site).call or call
-    details = call, communicator, request.peer, request.tag
+    kind = owner.call_index()
+    if kind not in (action.SEND, action.RECV, action.PROBE, action.POLL):
+        kind = action.ISEND if request.is_send else action.IRECV
+    site = owner.instance.trace.locate(owner.rank.number, request.site)
+    details = site.call or CALL_NAMES[kind], communicator, request.peer, request.tag
     return Operation("send" if request.is_send else "receive", *details)
 
 
 def _wait(process: Process, operations: tuple[Operation, ...]) -> Wait:
-    row, instance = process.current_call(), process.instance
-    site = instance.trace.locate(process.rank.number, row.site)
-    call = site.call or call_name(instance, row.kind, row.peer, row.slot)
-    if process.stage:  # past its last action, it waits for the requests left open
-        call = "MPI_Finalize"
-    return Wait(process.rank.number, call, operations, site.file, site.line)
+    rank = process.rank.number
+    site = process.instance.trace.locate(rank, process.current_call().site)
+    call = site.call or CALL_NAMES[process.call_index()]
+    return Wait(rank, call, operations, site.file, site.line)

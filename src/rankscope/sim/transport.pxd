@@ -21,7 +21,7 @@ cdef class Transport:
     cdef Request receive(self, Process process, Action* action)
     cdef bint has_message(self, Process process, Action* action) except -1
     cdef Request probe(self, Process process, Action* action)
-    cdef void answer_probe(self, Rank rank, Request send) except *
+    cdef void answer_probe(self, Rank rank, Process sender) except *
     cdef void pair(self, Request send, Request receive, Process last) except *
     cdef void launch(self, Request send, Process last) except *
     cdef void advance(self, Request send) except *

@@ -92,15 +92,14 @@ class Transport:
         return 0
 
     def request(self, process: Process, action: cython.pointer[Action]) -> Request:
-        request: Request = Request.__new__(
-            Request
-        )  # zeroed, without a call of __init__
+        # Zeroed, and twice as fast as a call of the class.
+        request: Request = Request.__new__(Request)
         self.request_count += 1
         request.owner, request.order = process, self.request_count
         request.context = process.context or action.communicator
         request.size, request.datatype = action.amount, action.datatype
         request.peer, request.tag = action.peer, action.tag
-        request.site, request.posted_at = process.call.site, self.agenda.now
+        request.site = process.call.site
         request.is_done = action.peer == NOBODY
         return request
 
@@ -125,8 +124,7 @@ class Transport:
         if receive is not None:
             self.pair(send, receive, process)
         elif self.probes:
-            send.cause = send.cause if send.is_eager else process.cause
-            self.answer_probe(target, send)
+            self.answer_probe(target, process)
         return send
 
     def receive(self, process: Process, action: cython.pointer[Action]) -> Request:
@@ -145,10 +143,8 @@ class Transport:
         if action.peer == NOBODY:
             return True
         sender = None if action.peer == ANY else action.peer
-        return (
-            process.rank.mailbox.probe(self.request(process, action), sender)
-            is not None
-        )
+        send = process.rank.mailbox.probe(self.request(process, action), sender)
+        return send is not None
 
     def probe(self, process: Process, action: cython.pointer[Action]) -> Request:
         """Return a request that is done once a fitting send has been posted."""
@@ -158,13 +154,13 @@ class Transport:
             self.probes[process.rank] = probe
         return probe
 
-    def answer_probe(self, rank: Rank, send: Request) -> cython.void:
+    def answer_probe(self, rank: Rank, sender: Process) -> cython.void:
         probe: Request | None = self.probes.get(rank)
         if probe is not None:
             process = cython.cast(Process, probe.owner)
             if self.has_message(process, process.call):
                 del self.probes[rank]
-                probe.cause = send.cause
+                probe.cause = sender.cause
                 self.scheduler.complete(probe, probe)
 
     def pair(self, send: Request, receive: Request, last: Process) -> cython.void:
@@ -184,12 +180,12 @@ class Transport:
 
     def launch(self, send: Request, last: Process) -> cython.void:
         send.started_at, send.cause = self.agenda.now, last.cause
-        send.latency = send.route.latency * send.route.sending.latency_factor.at(
-            send.size + ENVELOPE
-        )
+        factor = send.route.sending.latency_factor.at(send.size + ENVELOPE)
+        send.latency = send.route.latency * factor
         if send.latency > 0:
             self.agenda.after(send.latency, send)
         else:
+            send.is_draining = self.scheduler.machine.is_ideal  # and so it arrives
             self.advance(send)
 
     def advance(self, send: Request) -> cython.void:

@@ -1,0 +1,150 @@
+"""Say why a replay takes as long as it does."""
+
+import os
+from collections.abc import Callable, Mapping
+from heapq import nlargest
+from typing import Unpack
+
+from rankscope.files import StrPath
+from rankscope.predict import what_if
+from rankscope.predict.accountant import Accountant
+from rankscope.predict.explanation import (
+    Cost,
+    Efficiency,
+    Explanation,
+    LinkUse,
+    Loop,
+    WhatIf,
+)
+from rankscope.predict.findings import find_causes
+from rankscope.predict.scenario import Options, Scenario, load_scenario
+from rankscope.predict.tally import CAUSES, Tally
+from rankscope.sim.process import CALL_NAMES
+from rankscope.sim.simulate import Job, Progress, ReplayResult, simulate
+from rankscope.trace.model import Site, Trace
+
+BUSIEST_LINKS = 20
+_LoopFinder = Callable[[Site], tuple[Loop, ...]]
+
+
+def explain(
+    trace: Trace | StrPath,
+    *,
+    balance: bool = False,
+    faster: Mapping[str, float] | None = None,
+    progress: Progress | None = None,
+    **options: Unpack[Options],
+) -> Explanation:
+    """Replay a trace, and find its critical path and the causes of its waiting.
+
+    ``balance`` adds the what-if of perfect balance. ``faster`` adds one for each loop
+    (``FILE:LINE``) or function of a recording, with its speed-up. Each costs a replay.
+    """
+    scenario = load_scenario(trace, **options)
+    recording = None
+    if scenario.trace.is_timed and not isinstance(trace, Trace):
+        recording = os.fspath(trace)
+    speed_ups = [
+        what_if.faster(scenario, recording, *each) for each in (faster or {}).items()
+    ]
+    explanation = explain_scenario(scenario, recording, progress)
+    if balance:
+        explanation.what_ifs.append(
+            what_if.perfect_balance(scenario, explanation.result)
+        )
+    explanation.what_ifs.extend(speed_ups)
+    return explanation
+
+
+def explain_scenario(
+    scenario: Scenario,
+    recording: str | None = None,
+    progress: Progress | None = None,
+    keeps_steps: bool = False,
+) -> Explanation:
+    """Explain a loaded scenario. ``recording`` is the folder that it came from."""
+    trace, platform = scenario.trace, scenario.platform
+    accountant = Accountant(trace, platform)
+    jobs = [Job(trace, scenario.hosts)]
+    (result,) = simulate(jobs, platform, scenario.cfg, progress, accountant)
+    path, busy_on_path = accountant.critical_path()
+    steps = accountant.critical_steps() if keeps_steps else []
+    waiting, traffic = accountant.waiting, accountant.traffic
+    del accountant  # with its chain of steps, before the other replays need memory
+
+    uses = [
+        (load.work / platform.link(link).bandwidth, link, load)
+        for link, load in traffic.link_loads().items()
+        if platform.link(link).is_shared
+    ]
+    duration = result.simulated_time or 1.0
+    links = [
+        LinkUse(
+            platform.link(link).name, busy / duration, round(load.size), load.routes
+        )
+        for busy, link, load in nlargest(BUSIEST_LINKS, uses, key=lambda use: use[0])
+    ]
+    ideal = what_if.ideal_network(scenario)
+    loops = _loop_finder(recording)
+    explanation = Explanation(
+        result=result,
+        critical_path=_costs(path, trace, loops),
+        critical_by_call=path.totals(),
+        critical_ranks=busy_on_path,
+        critical_steps=steps,
+        waits=_costs(waiting, trace, loops),
+        waits_by_call=waiting.totals(),
+        links=links,
+        ranks_per_cell=traffic.ranks_per_cell,
+        matrix=traffic.cells(),
+        efficiency=_efficiency(result, ideal),
+        unsafe_sends=what_if.unsafe_sends(scenario) if traffic.buffered_sends else [],
+        what_ifs=[ideal] if ideal else [],
+        findings=[],
+    )
+    return explanation._replace(findings=find_causes(explanation))
+
+
+def _loop_finder(recording: str | None) -> _LoopFinder:
+    if recording is None:
+        return lambda site: ()
+    from rankscope.profile.folder import has_profile, load_capture
+    from rankscope.profile.queries import loops_around
+
+    nests = loops_around(load_capture(recording)) if has_profile(recording) else {}
+    return lambda site: tuple(
+        Loop(scope.name, scope.file, scope.line)
+        for scope in nests.get((site.module or "", site.address or 0), ())
+    )
+
+
+def _costs(tally: Tally, trace: Trace, loops: _LoopFinder) -> list[Cost]:
+    """Return the tally's places, and then what it has left out of each call."""
+    costs, left_out = [], tally.totals()
+    noise = 1e-12 * sum(left_out.values())
+    for charge in tally.places():
+        site = trace.locate(charge.rank, charge.site)
+        kind, call = CAUSES[charge.cause], CALL_NAMES[charge.call]
+        left_out[kind, call] -= charge.seconds
+        peer = charge.peer if charge.peer >= 0 else None
+        call = site.call or call
+        costs.append(
+            Cost(kind, charge.seconds, call, site, charge.rank, peer, loops(site))
+        )
+    rest = [Cost(kind, left, call) for (kind, call), left in left_out.items()]
+    return costs + [cost for cost in rest if cost.seconds > noise]
+
+
+def _efficiency(result: ReplayResult, ideal: WhatIf | None) -> Efficiency:
+    def ratio(part: float, whole: float) -> float:
+        return part / whole if whole else 1.0
+
+    useful = list(map(sum, zip(result.rank_compute, result.rank_sleep, strict=True)))
+    mean, most, total = sum(useful) / len(useful), max(useful), result.simulated_time
+    return Efficiency(
+        parallel=ratio(mean, total),
+        load_balance=ratio(mean, most),
+        communication=ratio(most, total),
+        serialisation=ratio(most, ideal.simulated_time) if ideal else None,
+        transfer=ratio(ideal.simulated_time, total) if ideal else None,
+    )

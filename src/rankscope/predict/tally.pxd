@@ -1,0 +1,40 @@
+cimport cython
+
+
+cdef enum:  # the indexes of CAUSES
+    COMPUTE
+    SLEEP
+    OVERHEAD
+    LATENCY
+    BANDWIDTH
+    CONTENTION
+    LATE_SENDER
+    LATE_RECEIVER
+    IMBALANCE
+
+
+cdef struct Place:
+    int rank
+    int site
+    unsigned char call  # indexes process.CALL_NAMES
+
+
+@cython.final
+@cython.no_gc
+cdef class Charge:
+    cdef readonly int cause, rank, site, call, peer
+    cdef readonly double seconds
+    cdef double largest
+
+
+@cython.final
+@cython.no_gc
+cdef class Tally:
+    cdef bint ranks_share_sites
+    cdef dict[object, Charge] charges
+    cdef double floor
+    cdef object storage
+    cdef double* by_call
+
+    cdef void add(self, int cause, Place place, int peer, double seconds) except *
+    cdef void prune(self) except *

@@ -1,0 +1,86 @@
+# cython: cdivision=True, infer_types=True
+"""Add up seconds by cause: for each MPI call, and for the places that cost most."""
+
+from array import array
+
+import cython
+from cython.cimports.rankscope.predict.tally import Place
+
+from rankscope.sim.process import CALL_NAMES
+
+CAUSES = (
+    "compute",
+    "sleep",
+    "overhead",
+    "latency",
+    "bandwidth",
+    "contention",
+    "late sender",
+    "late receiver",
+    "imbalance",
+)
+CAUSE_COUNT = cython.declare(cython.int, len(CAUSES))
+# Each line of a text trace is a place of its own, so only the largest are kept.
+KEPT_PLACES = cython.declare(cython.int, 500)
+
+
+class Charge:
+    """One cause at one place. ``rank`` and ``peer`` are those of its longest spell."""
+
+    def __init__(self, cause: cython.int, site: cython.int, call: cython.int) -> None:
+        self.cause, self.site, self.call = cause, site, call
+        self.rank = self.peer = -1
+        self.seconds = self.largest = 0.0
+
+
+def _seconds(item: tuple[int, Charge]) -> float:
+    return item[1].seconds
+
+
+class Tally:
+    def __init__(self, ranks_share_sites: bool) -> None:
+        self.ranks_share_sites = ranks_share_sites
+        self.charges: dict[int, Charge] = {}
+        self.floor = 0.0
+        self.storage = array("d", bytes(8 * 256 * CAUSE_COUNT))
+        address: cython.size_t = self.storage.buffer_info()[0]
+        self.by_call = cython.cast(cython.pointer[cython.double], address)
+
+    def add(
+        self, cause: cython.int, place: Place, peer: cython.int, seconds: cython.double
+    ) -> cython.void:
+        self.by_call[place.call * CAUSE_COUNT + cause] += seconds
+        if seconds <= self.floor:
+            return
+        owner: cython.longlong = 0 if self.ranks_share_sites else place.rank
+        key = ((owner << 31 | place.site) << 7 | place.call) * CAUSE_COUNT + cause
+        charge: Charge | None = self.charges.get(key)
+        if charge is None:
+            charge = self.charges[key] = Charge(cause, place.site, place.call)
+        charge.seconds += seconds
+        if seconds > charge.largest:
+            charge.largest, charge.rank, charge.peer = seconds, place.rank, peer
+        if not self.ranks_share_sites and len(self.charges) > 2 * KEPT_PLACES:
+            self.prune()
+
+    def prune(self) -> cython.void:
+        kept = sorted(self.charges.items(), key=_seconds, reverse=True)[:KEPT_PLACES]
+        self.charges = dict(kept)
+        self.floor = _seconds(kept[-1])
+
+    def places(self) -> list[Charge]:
+        """Return the charges, largest first."""
+        ranked = sorted(self.charges.items(), key=_seconds, reverse=True)
+        return [
+            charge
+            for _, charge in ranked[: None if self.ranks_share_sites else KEPT_PLACES]
+        ]
+
+    def totals(self) -> dict[tuple[str, str], float]:
+        """Return the seconds of each cause in each call, with nothing left out."""
+        totals: dict[tuple[str, str], float] = {}
+        for index, seconds in enumerate(self.storage):
+            if seconds > 0:
+                key = CAUSES[index % CAUSE_COUNT], CALL_NAMES[index // CAUSE_COUNT]
+                totals[key] = totals.get(key, 0.0) + seconds
+        return totals

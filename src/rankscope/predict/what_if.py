@@ -1,0 +1,85 @@
+"""Replay a scenario with one thing changed."""
+
+from collections.abc import Sequence
+
+from rankscope.errors import DeadlockError, InputError
+from rankscope.predict.explanation import UnsafeSend, WhatIf
+from rankscope.predict.programs import with_computation_scaled
+from rankscope.predict.scenario import Scenario
+from rankscope.ranks import RankSet
+from rankscope.sim.simulate import ReplayResult
+
+_IDEAL = {"network/model": "ideal"}
+_UNBUFFERED = {
+    f"{scope}smpi/{threshold}": 0
+    for scope in ("", "within-host/")
+    for threshold in ("async-small-thresh", "send-is-detached-thresh")
+}
+
+
+def ideal_network(scenario: Scenario) -> WhatIf | None:
+    """Let messages take no time. Wildcards may then match otherwise, and get stuck."""
+    try:
+        result = scenario._replace(cfg={**scenario.cfg, **_IDEAL}).replay()
+    except (DeadlockError, InputError):
+        return None
+    return WhatIf("an ideal network", result.simulated_time)
+
+
+def _scaled(scenario: Scenario, change: str, factors: Sequence[float]) -> WhatIf:
+    programs = list(map(with_computation_scaled, scenario.trace.programs, factors))
+    changed = scenario._replace(trace=scenario.trace._replace(programs=programs))
+    return WhatIf(change, changed.replay().simulated_time)
+
+
+def perfect_balance(scenario: Scenario, result: ReplayResult) -> WhatIf:
+    """Let each rank compute for the mean time, spread over its run as it is now."""
+    busy = [seconds for seconds in result.rank_compute if seconds]
+    mean = sum(busy) / max(len(busy), 1)
+    factors = [mean / seconds if seconds else 1.0 for seconds in result.rank_compute]
+    return _scaled(scenario, "perfect balance", factors)
+
+
+def faster(
+    scenario: Scenario, recording: str | None, target: str, factor: float
+) -> WhatIf:
+    """Speed up a loop or a function, by its share of each rank's time outside MPI."""
+    if not 0 < factor < float("inf"):
+        raise InputError(
+            f"{factor} is no speed-up", "Give a factor above 0, such as 2."
+        )
+    if recording is None:
+        cause = f"only a recording's samples can tell how long {target} takes"
+        raise InputError(
+            cause, "Make one with 'rankscope record', and name its folder."
+        )
+
+    from rankscope.profile.model import read_profile
+    from rankscope.profile.queries import share_outside_mpi
+
+    shares = share_outside_mpi(read_profile(recording), target)
+    saved = 1 - 1 / factor
+    factors = [1 - saved * shares.get(rank, 0.0) for rank in range(scenario.trace.size)]
+    return _scaled(scenario, f"{target} {factor:g} times as fast", factors)
+
+
+def unsafe_sends(scenario: Scenario) -> list[UnsafeSend]:
+    """Return the sends in the first deadlock of a replay without buffering."""
+    cfg = {**scenario.cfg, **_IDEAL, **_UNBUFFERED, "smpi/simulate-computation": "no"}
+    try:
+        scenario._replace(cfg=cfg).replay()
+    except InputError:
+        return []  # a wildcard has matched a message that does not fit
+    except DeadlockError as error:
+        # A send to a rank that has ended is at fault itself.
+        verdict = error.verdict
+        at_fault = set(verdict.stuck if verdict.cause == "gone" else verdict.at_fault)
+        places: dict[tuple[str, str | None, int | None], list[int]] = {}
+        for wait in verdict.waits:
+            is_sending = any(each.role == "send" for each in wait.operations)
+            if is_sending and wait.rank in at_fault:
+                places.setdefault((wait.call, wait.file, wait.line), []).append(
+                    wait.rank
+                )
+        return [UnsafeSend(RankSet(ranks), *place) for place, ranks in places.items()]
+    return []

@@ -1,0 +1,171 @@
+"""Small traces with a planted cause."""
+
+import random
+
+import pytest
+from replay.replays import PLAIN, cluster, merged, random_lines, write
+from replay.test_model import built
+from support import ROOT, rankscope, rankscope_json
+
+from rankscope.predict.explain import explain
+from rankscope.predict.explanation import by_kind
+from rankscope.trace import action
+from rankscope.trace.collective import Collective
+
+
+def explained(folder, trace, platform=None, cfg=PLAIN, **options):
+    (folder / "platform.xml").write_text(platform or cluster())
+    trace = write(folder, trace) if isinstance(trace, str) else trace
+    return explain(trace, platform=folder / "platform.xml", cfg=cfg, **options)
+
+
+def on_all(size, lines):
+    return ";".join(f"{rank} {line}" for rank in range(size) for line in lines(rank))
+
+
+def halo(rank):
+    left, right = (rank - 1) % 8, (rank + 1) % 8
+    work = f"compute {3e9 if rank == 5 else 1e9}"
+    return [
+        work,
+        f"sendRecv 800 {left} 800 {right}",
+        f"sendRecv 800 {right} 800 {left}",
+    ] * 6
+
+
+@pytest.mark.parametrize(
+    ("trace", "kind", "words"),
+    [
+        (
+            on_all(8, lambda r: [f"compute {1 + (r == 3)}e9", "allreduce 1 0"]),
+            "slow rank",
+            "rank 3 computes for 2 s",
+        ),
+        (on_all(8, halo), "slow rank", "rank 5 computes for 18 s"),
+        (
+            "0 compute 2e9; 0 send 1 0 99; 1 recv 0 0 99",
+            "late sender",
+            "rank 1 waits for rank 0 in MPI_Recv at",
+        ),
+        (
+            "0 compute 1e9; 0 send 1 0 99; 1 recv 0 0 99; 1 compute 1e9",
+            "late sender",
+            "trace.txt:3",
+        ),
+        (
+            "0 send 1 0 1e6; 1 compute 2e9; 1 recv 0 0 1e6",
+            "late receiver",
+            "rank 0 waits for rank 1 in MPI_Send",
+        ),
+        (
+            on_all(
+                4,
+                lambda r: [
+                    line
+                    for turn in range(4)
+                    for line in (f"compute {1 + (r == turn)}e9", "barrier")
+                ],
+            ),
+            "imbalance",
+            "in MPI_Barrier",
+        ),
+        ("0 send 1 0 1e8; 1 recv 0 0 1e8", "bandwidth", "trace.txt:"),
+        ("0 send 1 0 9; 0 recv 1 0 9; 1 recv 0 0 9; 1 send 0 0 9", "latency", "9 B"),
+        ("0 compute 1e9; 1 compute 1e9", "computation", "100%"),
+    ],
+)
+def test_the_planted_cause_comes_first(tmp_path, trace, kind, words):
+    first = explained(tmp_path, trace).findings[0]
+    assert (first.kind, words in first.text) == (kind, True), first
+
+
+def test_a_shared_link_comes_before_the_waiting_that_it_causes(tmp_path):
+    pairs = "0 send 1 0 1e8; 1 recv 0 0 1e8; 2 send 3 0 1e8; 3 recv 2 0 1e8;"
+    trace = pairs + on_all(10, lambda rank: ["barrier"])
+    found = explained(tmp_path, trace, cluster(bb_bw="125MBps"))
+    assert next(iter(by_kind(found.waits_by_call))) == "imbalance"
+    assert found.findings[0].kind == "shared link"
+    assert "c_backbone" in found.findings[0].text
+    assert found.links[0][:2] == ("c_backbone", pytest.approx(1, 1e-3))
+    path = by_kind(found.critical_by_call)
+    assert (path["bandwidth"], path["contention"]) == pytest.approx((0.8, 0.8), 1e-3)
+
+
+def test_a_poor_algorithm_is_named(tmp_path):
+    trace = on_all(10, lambda rank: ["compute 1e8", "bcast 1e7"])
+    first = explained(tmp_path, trace, cfg={"smpi/bcast": "flattree"}).findings[0]
+    assert (first.kind, "MPI_Bcast (flattree)" in first.text) == ("algorithm", True)
+
+
+def test_a_wait_is_split_and_placed(tmp_path):
+    found = explained(tmp_path, "0 compute 2e9; 0 send 1 0 124999984; 1 recv 0 0 2e8")
+    waits = {(cost.kind, cost.site.line): cost.seconds for cost in found.waits}
+    expected = {("late sender", 3): 2, ("latency", 3): 1e-4, ("bandwidth", 3): 1}
+    assert waits == pytest.approx(
+        expected | {("latency", 2): 1e-4, ("bandwidth", 2): 1}
+    )
+    assert found.matrix == [(0, 1, 124999984, 1)]
+    assert found.efficiency == pytest.approx((1 / 3, 1 / 2, 2 / 3, 1, 2 / 3), 1e-3)
+
+
+def test_what_ifs(tmp_path):
+    trace = on_all(2, lambda rank: [f"compute {1 + 2 * rank}e9", "bcast 1.25e8"])
+    found = explained(tmp_path, trace, balance=True)
+    expected = {"an ideal network": 3, "perfect balance": 3.0001}
+    assert dict(found.what_ifs) == pytest.approx(expected)
+
+
+def test_sends_that_rely_on_buffering(tmp_path):
+    unsafe = "0 send 1 0 9; 0 recv 1 0 9; 1 send 0 0 9; 1 recv 0 0 9;"
+    unsafe += "1 recv 2 0 9; 2 send 1 0 9"
+    sends = explained(tmp_path, unsafe).unsafe_sends
+    assert [(str(send.ranks), send.line) for send in sends] == [("0", 1), ("1", 3)]
+    safe = "0 send 1 0 9; 0 recv 1 0 9; 1 recv 0 0 9; 1 send 0 0 9"
+    assert explained(tmp_path, safe).unsafe_sends == []
+
+
+def check_sums(found):
+    result = found.result
+    path = sum(cost.seconds for cost in found.critical_path)
+    assert path == pytest.approx(result.simulated_time, rel=1e-9)
+    assert sum(cost.seconds for cost in found.waits) == pytest.approx(
+        sum(result.rank_waiting)
+    )
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_the_path_and_the_waits_add_up(tmp_path, seed):
+    rng = random.Random(seed)
+    trace = merged(random_lines(rng, rng.randint(2, 9), rng.choice([30, 1500])))
+    trace += "; 0 recv 1 0 -1; 1 send 0 0 9;" + on_all(1, lambda rank: ["sleep 1e-3"])
+    cfg = rng.choice([{}, {"smpi/async-small-thresh": 3000}])
+    cfg |= rng.choice([{}, {"smpi/or": "0:1e-5:0", "smpi/ois": "0:1e-6:0"}])
+    check_sums(explained(tmp_path, trace, cluster(bb_bw="200MBps"), cfg))
+
+
+def test_probes_nonblocking_collectives_and_reductions_add_up(tmp_path):
+    def program(rank):
+        return [
+            (action.ICOLLECTIVE, {"slot": 0}),
+            (action.COMPUTE, {"amount": 1e6 * rank}),
+            (action.SEND if rank else action.PROBE, {"peer": 1 - rank}),
+            (action.WAIT, {"slot": 0}),
+            (action.COLLECTIVE, {"amount": 1e6}),
+        ]
+
+    calls = [Collective("allreduce", send_count=10**6)]
+    check_sums(explained(tmp_path, built(program(0), program(1), collectives=calls)))
+
+
+def test_the_command():
+    example = ROOT / "examples" / "halo.txt"
+    text = rankscope("explain", example, "--matrix", "--balance").stdout
+    assert "] Slow rank: rank 5 computes" in text.splitlines()[2]
+    assert "What if     perfect balance" in text
+    assert "\n      0 |  @ . @ @ " in text
+    result = rankscope_json("explain", example)
+    seconds = sum(step["seconds"] for step in result["critical_path"])
+    assert seconds == pytest.approx(result["simulated_time"])
+    assert result["critical_path"][0].keys() >= {"kind", "file", "line"}
+    refused = rankscope("explain", example, "--faster", "f", status=1)
+    assert "only a recording's samples" in refused.stderr
