@@ -1,11 +1,14 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Apart from rankscope's own environment, where mpi4py would prefer it to any other MPI.
+MPICH := $(VENV)/mpich
 
 .PHONY: demo test lint build clean
 
-demo: build
+demo: build $(MPICH)/bin/mpiexec
 	$(BIN)/rankscope replay examples/halo.txt
+	PATH="$(abspath $(MPICH))/bin:$$PATH" $(BIN)/python examples/demo.py
 
 test: build $(VENV)/test.stamp
 	$(BIN)/python -m pytest $(ARGS)
@@ -30,6 +33,10 @@ $(VENV)/install.stamp: pyproject.toml | $(BIN)/python
 	$(BIN)/python setup.py --quiet build_ext --inplace
 	$(BIN)/python -m pip install --quiet --no-build-isolation --editable .
 	@touch $@
+
+$(MPICH)/bin/mpiexec: | $(BIN)/python
+	$(PYTHON) -m venv $(MPICH)
+	$(MPICH)/bin/python -m pip install --quiet --disable-pip-version-check mpich
 
 $(VENV)/%.stamp: $(VENV)/install.stamp
 	$(BIN)/python -m pip install --quiet --no-build-isolation --editable ".[$*]"

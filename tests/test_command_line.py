@@ -1,0 +1,70 @@
+"""What all commands have in common, and the two that are about rankscope itself."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from support import COMMAND, ROOT, rankscope, rankscope_json, require_program
+
+import rankscope as package
+from rankscope.cli import command_names
+
+
+@pytest.mark.parametrize("name", command_names())
+def test_help_has_an_example(name):
+    _, _, examples = rankscope(name, "--help").stdout.partition("Example")
+    assert f"rankscope {name}" in examples
+
+
+def test_wrong_usage_exits_2():
+    assert "Did you mean 'replay'?" in rankscope("repaly", status=2).stderr
+    assert "usage: rankscope" in rankscope(status=2).stderr
+    assert "--bandwith" in rankscope("replay", "x", "--bandwith", "1", status=2).stderr
+
+
+def test_a_closed_pipe_is_no_error_to_report():
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [COMMAND, "convert", ROOT / "examples" / "halo.txt"]
+    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (141, b"")
+
+
+def test_importing_the_package_loads_none_of_it():
+    script = (
+        "import sys, rankscope; print([m for m in sys.modules if 'rankscope' in m])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script]) == b"['rankscope']\n"
+
+
+def test_every_public_name_can_be_used():
+    assert all(callable(getattr(package, name)) for name in package.__all__)
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [("rankscope sta", "stacks"), ("rankscope replay --hostf", "--hostfile")],
+)
+def test_bash_completes_commands_and_options(line, expected):
+    script = rankscope("completion", "bash").stdout
+    script += f"COMP_WORDS=({line}); COMP_CWORD={line.count(' ')}\n"
+    script += '$(complete -p rankscope | grep -o "_shtab\\S*"); echo "${COMPREPLY[@]}"'
+    done = subprocess.run(["bash"], input=script, capture_output=True, text=True)
+    assert done.stdout.split() == [expected], done.stderr
+
+
+def test_doctor_tries_each_thing():
+    require_program("mpiexec", "openmpi-bin")
+    checks = {check["name"]: check for check in rankscope_json("doctor")["checks"]}
+    assert {checks[name]["status"] for name in ("MPI", "compiler", "libdw")} == {"ok"}
+    assert "elfutils 0." in checks["libdw"]["detail"]
+
+
+def test_doctor_says_how_to_mend_what_is_missing(tmp_path):
+    bare = {"PATH": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
+    text = rankscope("doctor", status=1, env=bare).stdout
+    assert "missing  compiler" in text
+    assert "Install gcc or clang" in text
+    assert "limited  other hosts" in text
