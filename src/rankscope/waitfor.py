@@ -4,6 +4,9 @@ Each blocked rank points at the ranks that could release it. A wildcard receive
 needs any one of them and a collective needs all, so a cycle alone proves nothing:
 we keep removing ranks that can still be released, and report those that remain.
 Whatever is unknown counts as able to go on, so a deadlock is never a guess.
+
+Once nothing is in transit, more can be said: a rank whose peer is unknown needs at
+least one other rank, just as a wildcard receiver does.
 """
 
 from collections import Counter, defaultdict
@@ -25,13 +28,14 @@ class Communicator(NamedTuple):
 class Operation(NamedTuple):
     """One thing that must complete. ``None`` always means unknown."""
 
-    role: Literal["send", "receive", "collective"]
+    role: Literal["send", "receive", "collective", "unknown"]
     call: str
     communicator: Communicator | None = None
     peer: int | None = None  # a world rank; in a collective, one that it waits for
     tag: int | None = None
     root: int | None = None
     sequence: int | None = None  # a collective's number on its communicator, from 1
+    needs_all: bool = True  # false if a collective may end with some members absent
 
 
 class Wait(NamedTuple):
@@ -47,7 +51,7 @@ class Wait(NamedTuple):
 
 class Verdict(NamedTuple):
     kind: Literal["deadlock", "waiting", "progressing", "unknown"]
-    cause: Literal["cycle", "mismatch", "gone", "outside"] | None
+    cause: Literal["cycle", "mismatch", "gone", "outside", "polling"] | None
     at_fault: RankSet
     """The ranks to look at first."""
     stuck: RankSet
@@ -58,44 +62,57 @@ class Verdict(NamedTuple):
 class _Need:
     """The ranks that an operation waits for. Equal operations share one."""
 
-    __slots__ = ("any_one", "ranks")
+    __slots__ = ("any_one", "is_vague", "ranks")
 
-    def __init__(self, ranks: Sequence[int], any_one: bool = False) -> None:
+    def __init__(
+        self, ranks: Sequence[int], any_one: bool = False, is_vague: bool = False
+    ) -> None:
         self.ranks = ranks
         self.any_one = any_one
+        self.is_vague = is_vague  # It points at everybody, which blames nobody.
 
 
 _Node = int | _Need
 _Graph = Mapping[_Node, Sequence[_Node]]
+_Cause = Literal["cycle", "mismatch", "gone"]
 
 
-def analyse(waits: Sequence[Wait], outside: RankSet, gone: RankSet) -> Verdict:
+def analyse(
+    waits: Sequence[Wait], outside: RankSet, gone: RankSet, at_rest: int = 0
+) -> Verdict:
     """Judge a job by its blocked ranks, those outside MPI, and those that have ended.
 
-    A rank in none of the three is taken to be able to go on.
+    A rank in none of the three is taken to be able to go on. One that both waits and
+    is gone is in ``MPI_Finalize``. ``at_rest`` is the number of ranks, and is given
+    only if no message is in transit.
     """
-    by_rank = {wait.rank: wait for wait in waits}
-    needs = _Needs(waits)
+    gone_ranks = set(gone)
+    by_rank = {wait.rank: wait for wait in waits if wait.rank not in gone_ranks}
+    finalising = {wait.rank for wait in waits} - by_rank.keys()
+    needs = _Needs(by_rank.values(), at_rest)
     graph: dict[_Node, Sequence[_Node]] = {}
     has_unknowns = False
-    for wait in waits:
+    for wait in by_rank.values():
         found = [needs.of(wait.rank, operation) for operation in wait.operations]
         has_unknowns |= not found or None in found
         known = [need or _Need(()) for need in found]
         graph[wait.rank] = list(dict.fromkeys(known))
         graph.update((need, need.ranks) for need in known)
 
-    gone_ranks = set(gone)
     held = _never_released(graph, by_rank, gone_ranks)
     stuck = RankSet(rank for rank in by_rank if rank in held)
     if stuck:
-        cause, at_fault = _blame(_restricted(graph, held | gone_ranks), by_rank)
+        cause, at_fault = _blame(
+            _restricted(graph, held | gone_ranks), by_rank, finalising
+        )
         return Verdict("deadlock", cause, at_fault, stuck, waits)
-    needed = RankSet(
+    needed = outside & RankSet(
         rank for node in graph if isinstance(node, _Need) for rank in node.ranks
     )
-    if needed & outside:
-        return Verdict("waiting", "outside", needed & outside, stuck, waits)
+    if not needed and (has_unknowns or finalising):
+        needed = outside
+    if needed:
+        return Verdict("waiting", "outside", needed, stuck, waits)
     return Verdict(
         "unknown" if has_unknowns else "progressing", None, stuck, stuck, waits
     )
@@ -108,7 +125,8 @@ def _instance(operation: Operation) -> Hashable:
 
 
 class _Needs:
-    def __init__(self, waits: Sequence[Wait]) -> None:
+    def __init__(self, waits: Iterable[Wait], at_rest: int) -> None:
+        self._anyone = _Need(range(at_rest), True, True) if at_rest else None
         self._shared: dict[Hashable, _Need] = {}
         self._present: dict[Hashable, set[int]] = defaultdict(set)
         self._at: dict[Hashable, set[int]] = defaultdict(set)
@@ -128,16 +146,15 @@ class _Needs:
         """Return whom an operation waits for: nobody, if it is under way."""
         communicator, peer = operation.communicator, operation.peer
         if operation.role == "collective":
-            return self._absentees(operation)
-        if peer is None:
-            return None
-        if peer != ANY:
-            return _Need(() if self._is_matched(rank, peer, operation) else (peer,))
-        if communicator is None:
-            return None
+            return self._absentees(operation) if communicator else self._anyone
+        if peer is not None and peer != ANY:
+            is_matched = not self._anyone and self._is_matched(rank, peer, operation)
+            return _Need(() if is_matched else (peer,))
+        if communicator is None or (peer is None and not self._anyone):
+            return self._anyone
         # A send that this receive matches needs nobody, and so releases it.
         return self._shared.setdefault(
-            communicator.name, _Need(communicator.members, True)
+            communicator.name, _Need(communicator.members, True, True)
         )
 
     def _is_matched(self, rank: int, peer: int, operation: Operation) -> bool:
@@ -150,16 +167,18 @@ class _Needs:
 
     def _absentees(self, operation: Operation) -> _Need | None:
         communicator, sequence = operation.communicator, operation.sequence
-        if communicator is None:
-            return None
-        key = _instance(operation)
+        if communicator is None or not (sequence or self._anyone):
+            return (
+                None  # The absent may have left it already, with its data in transit.
+            )
+        key = _instance(operation), operation.needs_all
         if key not in self._shared:
-            absent = set(communicator.members) - self._present[key]
+            absent = set(communicator.members) - self._present[key[0]]
             if communicator.entered is not None and sequence is not None:
                 counts = zip(communicator.members, communicator.entered, strict=True)
                 begun = {rank for rank, count in counts if count >= sequence}
                 absent -= begun - self._at[communicator.name, sequence]
-            self._shared[key] = _Need(sorted(absent))
+            self._shared[key] = _Need(sorted(absent), not operation.needs_all)
         if not self._shared[key].ranks and operation.peer is not None:
             return _Need((operation.peer,))
         return self._shared[key]
@@ -231,24 +250,43 @@ def _knots(graph: _Graph) -> list[set[_Node]]:
 
 
 def _blame(
-    graph: _Graph, waits: Mapping[int, Wait]
-) -> tuple[Literal["cycle", "mismatch", "gone"], RankSet]:
-    causes, at_fault = set(), []
+    graph: _Graph, waits: Mapping[int, Wait], finalising: set[int]
+) -> tuple[_Cause, RankSet]:
+    waiters = _reversed(graph)
+    graph = {
+        node: [x for x in targets if x not in finalising]
+        if isinstance(node, _Need) and _excuses(node, len(waiters[node]), finalising)
+        else targets
+        for node, targets in graph.items()
+    }
+    causes: set[_Cause] = set()
+    at_fault: list[_Node] = []
     for knot in _knots(graph):
         ranks = [node for node in knot if isinstance(node, int)]
         majority = _majority([waits[rank] for rank in ranks if rank in waits])
-        if majority is not None:
+        if not ranks:  # A few are in a collective, and the rest in MPI_Finalize.
+            causes.add("mismatch")
+            at_fault += waiters[knot.pop()]
+        elif majority is not None:
             causes.add("mismatch")
             at_fault += [rank for rank in ranks if rank not in majority]
-            continue
-        causes.add("cycle" if len(knot) > 1 else "gone")
-        # A wildcard receiver points at everybody, which does not put them at fault.
-        named = {node for node in knot if isinstance(node, int) or not node.any_one}
-        for core in _knots(_restricted(graph, named)) if named < knot else [knot]:
-            at_fault += [node for node in core if isinstance(node, int)]
-    if "mismatch" in causes:
-        return "mismatch", RankSet(at_fault)
-    return "cycle" if "cycle" in causes else "gone", RankSet(at_fault)
+        else:
+            causes.add("cycle" if len(knot) > 1 else "gone")
+            named = {x for x in knot if isinstance(x, int) or not x.is_vague}
+            for core in _knots(_restricted(graph, named)) if named < knot else [knot]:
+                at_fault += core
+    order: tuple[_Cause, ...] = "mismatch", "cycle", "gone"
+    return min(causes, key=order.index), RankSet(
+        x for x in at_fault if isinstance(x, int)
+    )
+
+
+def _excuses(need: _Need, waiters: int, finalising: set[int]) -> bool:
+    """Whether ranks in ``MPI_Finalize`` are victims of a need, and not its cause."""
+    ended = sum(rank in finalising for rank in need.ranks)
+    if ended == len(need.ranks) and not need.is_vague:
+        return ended > waiters
+    return need.any_one
 
 
 def _majority(waits: list[Wait]) -> set[int] | None:

@@ -9,13 +9,14 @@ Example:
 
 import argparse
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any
 
 from rankscope import __version__
 from rankscope.cli._console import palette
 from rankscope.cli._job import rank_set, seconds, warn_of, watch
 from rankscope.cli._parser import make_parser
-from rankscope.errors import RankscopeError, UsageError, suggest
+from rankscope.errors import RankscopeError, UnavailableError, UsageError, suggest
 from rankscope.live.jobs import Job, find_job, list_jobs, user_id
 from rankscope.live.model import Stacks
 from rankscope.live.processes import job_processes
@@ -61,6 +62,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         )
 
     mode(_stack_trace, "-x", "--stack-trace", help="show stack traces")
+    mode(_queues, "-Q", "--mpi-queue", "--message-queue", help="show message queues")
+    mode(_deadlock, "-j", "--deadlock", help="show who is in which collective, and why")
     mode(_proc_summary, "--proc-summary", help="show a row for each process")
     mode(_mpi_watch, "--mpi-watch", help="show a character for each rank")
     mode(_kill, "--kill", help="send --signal to the ranks")
@@ -159,6 +162,28 @@ def _mpi_watch(job: Job, args: Arguments) -> None:
     warn_of(table.problems)
 
 
+def _queues(job: Job, args: Arguments) -> None:
+    from rankscope.live.why.queues import job_queues
+    from rankscope.report.queues import padb_queues
+
+    queues = job_queues(job, args.ranks)
+    _print(padb.laid_out(padb_queues(queues), args.layout))
+    warn_of(queues.problems)
+
+
+def _deadlock(job: Job, args: Arguments) -> None:
+    from rankscope.live.why.diagnosis import diagnose
+    from rankscope.live.why.queues import job_queues
+    from rankscope.report.queues import padb_deadlock
+    from rankscope.report.why import why_text
+
+    with suppress(UnavailableError):  # The verdict needs nothing to be published.
+        _print([*padb_deadlock(job_queues(job, args.ranks)), ""])
+    diagnosis = diagnose(job)
+    print(why_text(diagnosis, palette()))
+    warn_of(diagnosis.problems)
+
+
 def _kill(job: Job, args: Arguments) -> None:
     if problems := signal_ranks(job, parse_signal(args.signal), args.ranks).problems:
         from rankscope.live.problems import as_error
@@ -168,6 +193,13 @@ def _kill(job: Job, args: Arguments) -> None:
 
 def _full_report(job: Job, args: Arguments) -> None:
     print(f"rankscope version {__version__}\nfull job report for job {job.name}\n")
+    try:
+        _queues(job, args)
+    except UnavailableError as error:
+        print(error)
+    print()
+    _deadlock(job, args)
+    print()
     args.tree = args.stack_shows_params = args.stack_shows_locals = True
     _stack_trace(job, args)
 

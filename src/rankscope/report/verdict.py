@@ -1,6 +1,6 @@
 """Say who waits for whom, in a few lines or as JSON."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from rankscope.ranks import RankSet
 from rankscope.report.terminal import PLAIN, Palette, printable
@@ -14,7 +14,7 @@ def _arguments(operation: Operation) -> str:
         return "unknown" if number is None else "any" if number == ANY else str(number)
 
     words = []
-    if operation.role != "collective":
+    if operation.role in ("send", "receive"):
         side = "destination" if operation.role == "send" else "source"
         words += [f"{side} {value(operation.peer)}", f"tag {value(operation.tag)}"]
     elif operation.root is not None:
@@ -29,11 +29,13 @@ def describe_wait(wait: Wait) -> str:
     calls = list(
         dict.fromkeys(each.call + _arguments(each) for each in wait.operations)
     )
+    calls = [call for call in calls if call != wait.call]
     if len(calls) > SHOWN:
         calls[SHOWN:] = [f"{len(calls) - SHOWN} more"]
     place = "" if wait.file is None else f" at {wait.file}:{wait.line}"
-    if not calls or (len(calls) == 1 and wait.operations[0].call == wait.call):
-        return f"{calls[0] if calls else wait.call}{place}"
+    if all(call.startswith(f"{wait.call} ") for call in calls):
+        halves = " and".join(call.removeprefix(wait.call) for call in calls)
+        return f"{wait.call}{halves}{place}"
     return f"{wait.call}{place}, for {', '.join(calls)}"
 
 
@@ -46,44 +48,64 @@ def _grouped(described: Iterable[tuple[int, str]]) -> list[tuple[RankSet, str]]:
     return [(RankSet(ranks), text) for text, ranks in groups.items()]
 
 
-def _subject(ranks: RankSet, singular: str, plural: str) -> str:
+def subject(ranks: RankSet, singular: str, plural: str) -> str:
     return f"{ranks.phrase()} {singular if len(ranks) == 1 else plural}"
 
 
-def _headline(verdict: Verdict) -> str:
+def has_unknowns(waits: Iterable[Wait]) -> bool:
+    """Whether it is unknown whom some of these ranks wait for."""
+    return any(
+        each.communicator is None if each.role == "collective" else each.peer is None
+        for wait in waits
+        for each in wait.operations
+    )
+
+
+def headline(verdict: Verdict) -> str:
     ranks = verdict.at_fault
     match verdict.cause:
+        case "cycle" if has_unknowns(x for x in verdict.waits if x.rank in ranks):
+            return f"Deadlock: no rank can release {ranks.phrase()}, and no data moves."
+        case "polling":
+            doubt = "a deadlock, unless the ranks that poll give up"
+            return f"Waiting: this is {doubt}. Look at {ranks.phrase()}."
         case "cycle" if len(ranks) == 1:
             return f"Deadlock: rank {ranks} waits for a message that nobody can send."
         case "cycle":
-            return f"Deadlock: {_subject(ranks, '', 'wait')} for each other."
+            return f"Deadlock: {subject(ranks, '', 'wait')} for each other."
+        case "mismatch" if ranks == RankSet(wait.rank for wait in verdict.waits):
+            return f"Deadlock: {ranks.phrase()} are in mismatched collectives."
         case "mismatch":
-            odd = _subject(ranks, "is not", "are not")
-            return (
-                f"Deadlock: mismatched collectives; {odd} in the same call as the rest."
-            )
+            odd = subject(ranks, "is the odd one", "are the odd ones")
+            return f"Deadlock: mismatched collectives; {odd} out."
         case "gone":
-            ended = _subject(ranks, "has", "have")
+            ended = subject(ranks, "has", "have")
             return f"Deadlock: {ended} ended, while others still wait."
         case "outside":
-            return f"Waiting: {_subject(ranks, 'is', 'are')} outside MPI."
+            return f"Waiting: {subject(ranks, 'is', 'are')} outside MPI."
     if verdict.kind == "deadlock":
         return "Deadlock: no rank can go on."
     if verdict.kind == "progressing":
         return "Progressing: no rank is stuck."
-    return "Unknown: what some ranks wait for could not be established."
+    return "Unknown: ranks stand still, but whom they wait for is not established."
 
 
-def verdict_text(verdict: Verdict, paint: Palette = PLAIN) -> str:
-    lines = [paint(_headline(verdict), "red" if verdict.kind == "deadlock" else "bold")]
+def wait_lines(verdict: Verdict) -> Iterator[str]:
+    """Yield a line for each kind of wait, those of the ranks at fault first."""
     at_fault = set(verdict.at_fault)
     first = [wait for wait in verdict.waits if wait.rank in at_fault]
     rest = [wait for wait in verdict.waits if wait.rank not in at_fault]
-    for waits, adverb in (first, ""), (rest, "only " if first else ""):
+    is_blamed = first and verdict.cause in ("cycle", "polling")
+    for waits, adverb in (first, ""), (rest, "only " if is_blamed else ""):
         for ranks, text in _grouped((wait.rank, describe_wait(wait)) for wait in waits):
-            subject = _subject(ranks, f"{adverb}waits", f"{adverb}wait")
-            lines.append(printable(f"  {subject} in {text}"))
-    return "\n".join(lines)
+            yield printable(
+                f"  {subject(ranks, f'{adverb}waits', f'{adverb}wait')} in {text}"
+            )
+
+
+def verdict_text(verdict: Verdict, paint: Palette = PLAIN) -> str:
+    style = "red" if verdict.kind == "deadlock" else "bold"
+    return "\n".join([paint(headline(verdict), style), *wait_lines(verdict)])
 
 
 def verdict_json(verdict: Verdict) -> dict[str, object]:
@@ -100,7 +122,7 @@ def verdict_json(verdict: Verdict) -> dict[str, object]:
     )
     groups: dict[tuple[object, ...], list[int]] = {}
     for wait in verdict.waits:
-        for each in wait.operations or [Operation("collective", wait.call)]:
+        for each in wait.operations or [Operation("unknown", wait.call)]:
             peer = None if each.role == "collective" else each.peer
             name = each.communicator and each.communicator.name
             key = wait.call, each.call, peer, each.tag, each.root, name

@@ -1,0 +1,76 @@
+"""What is seen of each rank, and the diagnosis that is made of it."""
+
+from typing import Literal, NamedTuple
+
+from rankscope.live.model import Frame
+from rankscope.live.problems import Failure, Problem
+from rankscope.ranks import RankSet
+from rankscope.record.state import RankState
+from rankscope.waitfor import Verdict, Wait
+
+Activity = Literal[
+    "moving",  # its MPI calls return
+    "working",  # in one call, but it computes or moves data, or has had no time to
+    "blocked",  # in one call, with nothing to do
+    "polling",  # all its tests and probes are in vain
+    "outside",
+    "threaded",  # blocked, but another of its threads may yet call MPI
+    "stopped",
+    "finalised",
+    "died",
+    "unreadable",
+]
+
+
+class Loop(NamedTuple):
+    function: str | None
+    file: str | None
+    line: int | None
+
+
+class Place(NamedTuple):
+    """Where a thread is. Both its stack and the loops around it start outermost."""
+
+    frames: tuple[Frame, ...] = ()
+    loops: tuple[Loop, ...] = ()
+
+
+class Observation(NamedTuple):
+    """What a rank did for as long as it was watched."""
+
+    rank: int
+    activity: Activity
+    mark: tuple[int, ...] = ()
+    """It changes when the rank goes on."""
+    wait: Wait | None = None
+    """Its call, as recovered from its stack."""
+    state: RankState | None = None
+    """What it publishes under ``rankscope run``."""
+    place: Place = Place()
+    failure: Failure | None = None
+
+
+class HostReport(NamedTuple):
+    observations: list[Observation]
+    is_quiet: bool
+    """Whether no data moved between its ranks."""
+
+
+class Absence(NamedTuple):
+    """Ranks that others wait for, and that are not blocked themselves."""
+
+    ranks: RankSet
+    activity: Activity
+    place: Place = Place()
+
+
+class Diagnosis(NamedTuple):
+    job: str
+    size: int
+    verdict: Verdict
+    is_exact: bool
+    """Whether the ranks published their calls, as they do under ``rankscope run``."""
+    absences: list[Absence]
+    hints: list[str]
+    problems: list[Problem]
+    """The ranks and hosts that could not be read."""

@@ -1,0 +1,160 @@
+/* Jobs that hang, chosen by the first argument. Each needs four ranks. */
+#include <mpi.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define WORLD MPI_COMM_WORLD
+#define IGNORE MPI_STATUS_IGNORE
+
+static int rank, size, in[4], out[4];
+
+/* Odd and even ranks, each in descending order. The even ones go on to a barrier. */
+static void split(void)
+{
+    MPI_Comm half;
+    int mine;
+    MPI_Comm_split(WORLD, rank % 2, -rank, &half);
+    MPI_Comm_rank(half, &mine);
+    if (rank % 2)
+        MPI_Recv(in, 1, MPI_INT, 1 - mine, 40 + mine, half, IGNORE); /* split */
+    MPI_Barrier(half);
+}
+
+static void split_mismatch(void)
+{
+    MPI_Comm copy, most;
+    for (int i = 0; i < 20; i++)
+        MPI_Comm_dup(WORLD, &copy);
+    MPI_Comm_split(copy, rank > 0, rank, &most);
+    if (rank == 2)
+        MPI_Barrier(most);
+    else
+        MPI_Allreduce(out, in, 1, MPI_INT, MPI_SUM, most);
+}
+
+static void waitall(void)
+{
+    MPI_Request requests[3];
+    if (rank > 1)
+        return;
+    MPI_Irecv(in, 1, MPI_INT, 1 - rank, 5, WORLD, &requests[0]);
+    MPI_Irecv(in + 1, 1, MPI_INT, 1 - rank, 103, WORLD, &requests[1]);
+    MPI_Isend(out, 1, MPI_INT, 1 - rank, 5, WORLD, &requests[2]);
+    MPI_Send(out, 1, MPI_INT, 1 - rank, rank ? 130 : 103, WORLD);
+    MPI_Waitall(3, requests, MPI_STATUSES_IGNORE); /* waitall */
+}
+
+static void wildcard(void)
+{
+    if (rank == 2)
+        MPI_Recv(in, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, IGNORE);
+}
+
+static void large_sends(void)
+{
+    enum { BYTES = 8 << 20 };
+    if (rank < 2)
+        MPI_Send(calloc(BYTES, 1), BYTES, MPI_BYTE, 1 - rank, 9, WORLD);
+}
+
+static void exchange(void)
+{
+    int right = rank == size - 1 ? 0 : rank + 1, left = rank ? rank - 1 : size - 1;
+    MPI_Sendrecv(out, 1, MPI_INT, right, rank, in, 1, MPI_INT, left, rank, WORLD, IGNORE);
+}
+
+static void roots(void)
+{
+    MPI_Bcast(in, 1, MPI_INT, rank == 3 ? 0 : 3, WORLD);
+}
+
+static void finalised(void)
+{
+    if (rank == 1) {
+        MPI_Finalize();
+        exit(0);
+    }
+    if (rank == 0)
+        MPI_Recv(in, 1, MPI_INT, 1, 2, WORLD, IGNORE);
+}
+
+static void died(void)
+{
+    if (rank == 1) {
+        usleep(200000); /* so that the others have all of its messages */
+        _exit(0);
+    }
+    MPI_Recv(in, 1, MPI_INT, 1, 2, WORLD, IGNORE);
+}
+
+static void asleep(void)
+{
+    if (rank == 3)
+        for (;;) /* asleep */
+            sleep(1);
+}
+
+static void polling(void)
+{
+    MPI_Request request;
+    if (rank > 1)
+        return;
+    MPI_Irecv(in, 1, MPI_INT, 1 - rank, 6, WORLD, &request);
+    for (int done = 0; !done; usleep(1000))
+        MPI_Test(&request, &done, IGNORE);
+}
+
+/* Rank 0 never reaches the reduction, which only its root has to wait for. */
+static void late_to_reduce(void)
+{
+    if (rank == 0)
+        pause();
+    MPI_Reduce(out, in, 1, MPI_INT, MPI_SUM, 1, WORLD);
+}
+
+static void *send_later(void *unused)
+{
+    sleep(100);
+    MPI_Send(out, 1, MPI_INT, 1, 0, WORLD);
+    return NULL;
+}
+
+static void threads(void)
+{
+    pthread_t thread;
+    if (rank == 0)
+        pthread_create(&thread, NULL, send_later, NULL);
+    if (rank < 2)
+        MPI_Recv(in, 1, MPI_INT, 1 - rank, 0, WORLD, IGNORE);
+}
+
+#define CASE(name) {#name, name}
+static const struct {
+    const char *name;
+    void (*run)(void);
+} cases[] = {
+    CASE(split),    CASE(split_mismatch), CASE(waitall),   CASE(wildcard), CASE(large_sends),
+    CASE(exchange), CASE(roots),          CASE(finalised), CASE(died),     CASE(asleep),
+    CASE(polling),  CASE(late_to_reduce), CASE(threads),
+};
+
+int main(int argc, char **argv)
+{
+    int level = strcmp(argv[1], "threads") ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE;
+    alarm(120);
+    MPI_Init_thread(&argc, &argv, level, &level);
+    MPI_Comm_rank(WORLD, &rank);
+    MPI_Comm_size(WORLD, &size);
+    MPI_Barrier(WORLD);
+    puts("ready");
+    fflush(stdout);
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
+        if (!strcmp(argv[1], cases[i].name))
+            cases[i].run();
+    MPI_Barrier(WORLD); /* last */
+    MPI_Finalize();
+}
