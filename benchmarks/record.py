@@ -58,7 +58,7 @@ def verdict(value, target):
 def call_costs(family, ranks, scratch):
     program = scratch / family
     source = HERE / "programs" / "call_cost.c"
-    subprocess.run([f"mpicc.{family}", "-O2", source, "-o", program], check=True)
+    subprocess.run([f"mpicc.{family}", "-O2", "-w", source, "-o", program], check=True)
     command = [f"mpiexec.{family}", "--bind-to", "core", "-n", ranks, program]
     times = defaultdict(lambda: defaultdict(list))
     for _ in range(REPEATS):

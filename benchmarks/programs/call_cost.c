@@ -1,5 +1,6 @@
 /* Prints the least time that a call takes in each of several tight loops, in nanoseconds.
- * With one rank, messages go to oneself, and nothing but the calls is timed. */
+ * With one rank, messages go to oneself, and nothing but the calls is timed.
+ * Any argument asks for MPI_THREAD_MULTIPLE. */
 #include <mpi.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -55,10 +56,10 @@ static void measure(const char *name, void (*round)(void), int calls)
 
 int main(int argc, char **argv)
 {
-    int size;
+    int size, level;
     double never;
     alarm(120);
-    MPI_Init(&argc, &argv);
+    MPI_Init_thread(&argc, &argv, argc > 1 ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &level);
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &size);
     peer = size - 1 - rank;

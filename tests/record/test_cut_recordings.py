@@ -121,3 +121,10 @@ def test_ranks_that_are_cut_at_different_calls_replay_as_far_as_they_can(
     (tmp_path / "ranks" / "2.calls").unlink()
     missing, cut = rankscope_json("replay", tmp_path)["warnings"]
     assert "nothing from rank 2" in missing and "cut short for rank 1" in cut
+
+
+def test_a_call_that_never_returns_ends_the_recording_and_not_the_job(tmp_path):
+    done, trace = record(tmp_path, OPENMPI, 1, OPENMPI.compile(PROGRAMS / "escape.c"))
+    assert done.stdout == "done\n"
+    assert "rank 0 runs on unobserved" in done.stderr
+    assert trace.warnings[0].endswith("an exception or a jump left an MPI call")

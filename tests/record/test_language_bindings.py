@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from mpi_jobs import build, each_debian_mpi, each_mpi
 from record.recordings import PROGRAMS, communication, line_of, record, story
-from support import rankscope
+from support import rankscope, require_program
 
 from rankscope.record.build import CORE, build_library
 from rankscope.record.reader import read_streams
@@ -71,7 +71,9 @@ def test_a_call_that_the_mpi_lacks_does_not_seem_to_exist(mpi):
     assert done.stdout == ("1 1\n" if mpi.family == "mpich" else "0 0\n")
 
 
-def test_the_library_compiles_without_warnings(tmp_path):
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_the_library_compiles_without_warnings(tmp_path, monkeypatch, compiler):
+    monkeypatch.setenv("CC", require_program(compiler, compiler))
     strict = "-Wall", "-Wextra", "-Wno-unused-parameter", "-Werror"
     build_library(tmp_path / "library.so", strict)
     needed = subprocess.check_output(["ldd", tmp_path / "library.so"], text=True)

@@ -284,6 +284,11 @@ class Decoder:
             step.amount = self.read_number() * NANOSECOND
         elif kind == wire.STEP_OMIT:
             step.peer = self.read_below(wire.OMIT_FAILED + 1)
+        elif kind == wire.STEP_MIRROR:
+            if self.steps.length < 2 or step[-1].kind != wire.STEP_SEND:
+                raise damaged("a receive mirrors no send")
+            step[0] = step[-1]
+            step.kind, step.peer = wire.STEP_RECEIVE, self.read_peer()
         elif kind < wire.STEP_OMIT:
             step.slot = self.read_below(wire.SLOT_LIMIT) - 1  # so 0 is NO_SLOT
         else:
@@ -292,7 +297,7 @@ class Decoder:
         if kind <= wire.STEP_COLLECTIVE:
             step.communicator = self.read_context()
         if kind <= wire.STEP_PROBE or kind == wire.STEP_RESOLVE:
-            step.peer = self.read_below(self.size - wire.NULL_PEER) + wire.NULL_PEER
+            step.peer = self.read_peer()
             step.tag = self.read_below(TAG_LIMIT) - 1
         if kind == wire.STEP_SEND:
             bytes_and_mode = self.read_number()
@@ -304,6 +309,10 @@ class Decoder:
         elif kind == wire.STEP_COLLECTIVE:
             step.peer = self.read_collective(step.communicator)
         return code != kind
+
+    @cython.cfunc
+    def read_peer(self) -> cython.int:
+        return self.read_below(self.size - wire.NULL_PEER) + wire.NULL_PEER
 
     @cython.cfunc
     def read_context(self) -> cython.int:

@@ -8,7 +8,7 @@
 #include "state.h"
 
 struct thread {
-    bool is_inside;
+    const word *current; /* the arguments of the call that it is in, on its stack */
     uint16_t caller;
     void *fortran_return_address;
     void *scratch;

@@ -77,7 +77,8 @@ static bool set_up_observing(void)
     if (!open_state() || pthread_key_create(&thread_key, forget_thread) != 0)
         return false;
     pthread_atfork(NULL, NULL, forget_all_in_child);
-    return is_observing = true;
+    is_observing = true;
+    return true;
 }
 
 void stop_observing(enum phase phase)
@@ -182,6 +183,15 @@ static OUT_OF_LINE bool starts_observing(const struct signature *signature)
     return false;
 }
 
+/* A nested call is deeper in the stack. One that is not shows that the last call never
+ * returned, and what is published would show the rank stuck in it for ever. */
+static OUT_OF_LINE void note_escape(void)
+{
+    lock_library();
+    give_up("an exception or a jump left an MPI call");
+    unlock_library();
+}
+
 static inline int pass_on(const struct entry *entry, const word *a)
 {
     return entry->hidden(a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10], a[11],
@@ -193,15 +203,17 @@ ALL_INLINED int intercept(struct entry *entry, void *return_address, word *argum
     if (!entry->hidden && !find_hidden_definition(entry))
         return MPI_FAILURE;
     struct thread *thread = &this_thread;
-    if (thread->is_inside || !(is_observing || starts_observing(entry->signature)))
+    if (thread->current && (word)arguments >= (word)thread->current)
+        note_escape();
+    if (thread->current || !(is_observing || starts_observing(entry->signature)))
         return pass_on(entry, arguments);
 
     struct call call = {.signature = entry->signature, .arguments = arguments, .thread = thread};
-    thread->is_inside = true;
+    thread->current = arguments;
     enter(&call, entry, thread->fortran_return_address ?: return_address);
     call.error = pass_on(entry, arguments);
     leave(&call);
-    thread->is_inside = false;
+    thread->current = NULL;
     return call.error;
 }
 

@@ -100,6 +100,12 @@ void log_message(enum step step, const struct message *message)
         log_number(message->bytes);
 }
 
+void log_mirror(int peer)
+{
+    log_step(STEP_MIRROR);
+    log_number(peer - NULL_PEER);
+}
+
 void log_resolution(uint32_t slot, int peer, int tag)
 {
     if (peer == OUTSIDER) {

@@ -42,5 +42,6 @@ uint32_t define_communicator(const struct communicator *communicator);
 void log_slot(enum step step, uint32_t slot);
 void log_number(uint64_t value);
 void log_message(enum step step, const struct message *message);
+void log_mirror(int peer);
 void log_resolution(uint32_t slot, int peer, int tag);
 void log_omission(enum omission omission);

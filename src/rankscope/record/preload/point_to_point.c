@@ -55,6 +55,12 @@ static ALL_INLINED void before_transfer(struct call *call)
         demand_one_status(call);
 }
 
+static bool mirrors(const struct operation *receive, const struct operation *send)
+{
+    return receive->tag == send->tag && receive->bytes == send->bytes &&
+           receive->peer != OUTSIDER && send->peer != OUTSIDER;
+}
+
 static OUT_OF_LINE void log_transfer(const struct call *call)
 {
     const struct operation *first = call->operation, *twin = twin_of(first);
@@ -62,7 +68,9 @@ static OUT_OF_LINE void log_transfer(const struct call *call)
     if (first->is_persistent)
         log_slot(STEP_PLAN, slot);
     log_operation(first->kind == SENDING ? STEP_SEND : STEP_RECEIVE, first, slot);
-    if (twin)
+    if (twin && mirrors(twin, first))
+        log_mirror(twin->peer);
+    else if (twin)
         log_operation(STEP_RECEIVE, twin, slot);
     if (twin && call->signature->form == BLOCKING)
         log_slot(STEP_WAIT, slot);
