@@ -35,7 +35,15 @@ ENVIRONMENT = os.environ | {
     "OMPI_MCA_pml": "ob1",
     "OPENBLAS_NUM_THREADS": "1",
     "MPIEXEC_TIMEOUT": "120",
+    "MPI4PY_LIBMPI": "libmpi.so.40",
 }
+MPI4PY_LOOP = """
+import timeit
+from mpi4py import MPI
+
+times = timeit.repeat(lambda: MPI.COMM_WORLD.Barrier(), number=1000, repeat=100)
+print("Barrier:", min(times) * 1e6)
+"""
 
 
 def launch(mode, command, scratch):
@@ -55,11 +63,14 @@ def verdict(value, target):
     return f"{value:.1f} {'ok' if value <= target else 'MISSED'}"
 
 
-def call_costs(family, ranks, scratch):
-    program = scratch / family
-    source = HERE / "programs" / "call_cost.c"
+def compiled_loops(family, scratch):
+    source, program = HERE / "programs" / "call_cost.c", scratch / family
     subprocess.run([f"mpicc.{family}", "-O2", "-w", source, "-o", program], check=True)
-    command = [f"mpiexec.{family}", "--bind-to", "core", "-n", ranks, program]
+    return program
+
+
+def call_costs(name, family, ranks, program, scratch):
+    command = [f"mpiexec.{family}", "--bind-to", "core", "-n", ranks, *program]
     times = defaultdict(lambda: defaultdict(list))
     for _ in range(REPEATS):
         for mode in ("plain", "run", "record"):
@@ -69,7 +80,7 @@ def call_costs(family, ranks, scratch):
     for loop, modes in times.items():
         plain, run, record = map(min, modes.values())
         added = verdict(run - plain, RUN_TARGET), verdict(record - plain, RECORD_TARGET)
-        yield family, str(ranks), loop, f"{plain:.1f}", *added
+        yield name, str(ranks), loop, f"{plain:.1f}", *added
 
 
 def recording_size(name, command, scratch):
@@ -88,8 +99,12 @@ def main():
         added = f"run adds (<= {RUN_TARGET})", f"record adds (<= {RECORD_TARGET})"
         rows = [("MPI", "ranks", "loop", "plain ns/call", *added)]
         for family in ("openmpi", "mpich"):
-            for ranks in (1, 2):
-                rows += call_costs(family, ranks, scratch)
+            loops = compiled_loops(family, scratch)
+            rows += call_costs(family, family, 1, [loops], scratch)
+            rows += call_costs(family, family, 2, [loops], scratch)
+            rows += call_costs(f"{family}, threaded", family, 1, [loops, "on"], scratch)
+        python = [sys.executable, "-c", MPI4PY_LOOP]
+        rows += call_costs("openmpi, mpi4py", "openmpi", 1, python, scratch)
         print(*table(rows, "<><>>>"), "", sep="\n")
 
         jobs = {

@@ -8,6 +8,7 @@ from mpi_jobs import MPICH, OPENMPI, Job, build, each_debian_mpi, each_mpi
 from record.recordings import PROGRAMS, record
 from support import COMMAND, rankscope
 
+from rankscope.record.build import preloaded_library
 from rankscope.record.preloading import prepare
 from rankscope.record.reader import read_recording, read_streams
 
@@ -137,6 +138,12 @@ def test_options_that_would_drop_the_library_are_mended():
     assert command[2] == f"--export=ALL,LD_PRELOAD={library}:a.so"
 
 
+def on_hosts(cluster, mpi, slots):
+    """Return a launcher that has not been told to export anything."""
+    launcher = cluster.on_hosts(mpi, slots)
+    return [word for word in launcher if word not in ("-x", "LD_PRELOAD")]
+
+
 def record_on(cluster, folder, mpi, launcher):
     command = "record", "-o", folder, "--", *launcher, mpi.compile(TIMING), 5
     done = cluster.rankscope(*command, env=mpi.environment())
@@ -150,8 +157,7 @@ def record_on(cluster, folder, mpi, launcher):
 
 @each_mpi
 def test_ranks_on_other_hosts_are_recorded(cluster, tmp_path, mpi):
-    launcher = cluster.on_hosts(mpi, "n1:1,n2:1")
-    launcher = [word for word in launcher if word not in ("-x", "LD_PRELOAD")]
+    launcher = on_hosts(cluster, mpi, "n1:1,n2:1")
     assert record_on(cluster, tmp_path, mpi, launcher) == ["n1", "n2"]
 
 
@@ -181,3 +187,33 @@ def test_ranks_allow_attachment_and_their_wrappers_do_not():
     env = OPENMPI.environment() | {"LD_PRELOAD": str(spy), "OMPI_MCA_btl": "self,tcp"}
     launch = *OPENMPI.launcher(2), "sh", "-c", "$0 1; true", OPENMPI.compile(TIMING)
     assert rankscope("run", "--", *launch, env=env).stdout.count("may attach") == 2
+
+
+@pytest.mark.parametrize(
+    "way", ["-x", "tuning file", "option", "variable", "user's file"]
+)
+def test_open_mpi_4_exports_the_library_along_with_the_users_list(
+    cluster, tmp_path, way
+):
+    settings = tmp_path / ".openmpi" / "mca-params.conf"
+    settings.parent.mkdir()
+    settings.write_text("mca_base_env_list = MINE=1\n")
+    (tmp_path / "tuning").write_text("-x MINE=1\n")
+    options, env = {
+        "-x": (["-x", "MINE=1"], {}),
+        "tuning file": (["--tune", tmp_path / "tuning"], {}),
+        "option": (["--mca", "mca_base_env_list", "MINE=1"], {}),
+        "variable": ([], {"OMPI_MCA_mca_base_env_list": "MINE=1"}),
+        "user's file": ([], {"HOME": str(tmp_path)}),
+    }[way]
+    report = "sh", "-c", 'echo "$MINE $LD_PRELOAD"'
+    launch = *on_hosts(cluster, OPENMPI, "n1:1"), *options, *report
+    done = cluster.rankscope("run", "--", *launch, env=OPENMPI.environment() | env)
+    assert done.stdout == f"1 {preloaded_library()}\n"
+
+
+def test_a_script_that_lists_variables_for_open_mpi_4_still_starts(tmp_path):
+    script = tmp_path / "job.sh"
+    script.write_text('export OMPI_MCA_mca_base_env_list=MINE=1\n"$@" printenv MINE\n')
+    launch = "sh", script, *OPENMPI.launcher(1)
+    assert rankscope("run", "--", *launch, env=OPENMPI.environment()).stdout == "1\n"

@@ -312,7 +312,8 @@ class Decoder:
 
     @cython.cfunc
     def read_peer(self) -> cython.int:
-        return self.read_below(self.size - wire.NULL_PEER) + wire.NULL_PEER
+        lowest: cython.int = wire.NULL_PEER
+        return lowest + self.read_below(self.size - lowest)
 
     @cython.cfunc
     def read_context(self) -> cython.int:

@@ -1,32 +1,28 @@
 """Turn a launch command into one whose ranks, on every host, load the library.
 
 The library goes into the environment of the whole command, where it stays inert until
-a process calls MPI_Init. Hydra and Slurm pass the environment on to other hosts.
-Open MPI passes on only what it is told to.
+a process calls MPI_Init.
 """
 
 import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from rankscope.binary.elf import ET_DYN, ET_EXEC, ElfFile
 from rankscope.binary.symbols import SymbolTable
 from rankscope.errors import InputError, UsageError
-from rankscope.files import write_text
 from rankscope.record.build import preloaded_library
-
-STREAMS_VARIABLE = "RANKSCOPE_STREAMS"
+from rankscope.record.forwarding import (
+    STREAMS_VARIABLE,
+    mended_options,
+    open_mpi_variables,
+    prepended,
+)
 
 _PT_INTERP = 3
 _LAUNCHERS = ("mpirun", "mpiexec", "orterun", "prterun", "srun")
-_HYDRA_SETTERS = ("-env", "-genv", "--env", "--genv")
-_HYDRA_LISTS = ("-envlist", "-genvlist")
-_HYDRA_NOTHING = {"-envnone": "-envlist", "-genvnone": "-genvlist"}
-_EXPORTED = ("LD_PRELOAD", "ASAN_OPTIONS", STREAMS_VARIABLE)
-_OPEN_MPI_4_EXPORTS = "OMPI_MCA_mca_base_envar_file_prefix"
-_OPEN_MPI_5_EXPORTS = "PMIX_MCA_pmdl_ompi_include_envars"
+_ASAN_OPTION = "verify_asan_link_order=0"
 
 
 class Launch(NamedTuple):
@@ -52,60 +48,15 @@ def prepare(
         raise InputError("command not found", "Check its name and PATH.", command[0])
     warnings = list(_check_linking(command))
     library = preloaded_library()
-    added = {
-        "LD_PRELOAD": (str(library), ":"),
-        # AddressSanitizer would otherwise abort, because it is no longer loaded first.
-        "ASAN_OPTIONS": ("verify_asan_link_order=0", ":"),
-        _OPEN_MPI_4_EXPORTS: (str(_open_mpi_exports(library)), ","),
-        _OPEN_MPI_5_EXPORTS: (",".join(["OMPI_*", "OPAL_*", *_EXPORTED]), ","),
+    variables = {
+        **environment,
+        **open_mpi_variables(command, environment, library),
+        "LD_PRELOAD": prepended(str(library), environment.get("LD_PRELOAD")),
+        # AddressSanitizer would abort, because its runtime is no longer loaded first.
+        "ASAN_OPTIONS": prepended(_ASAN_OPTION, environment.get("ASAN_OPTIONS")),
+        STREAMS_VARIABLE: streams,
     }
-    variables = {**environment, STREAMS_VARIABLE: streams}
-    for name, (value, separator) in added.items():
-        variables[name] = _prepended(value, environment.get(name, ""), separator)
-    return Launch(list(_rewritten(command, str(library))), variables, warnings)
-
-
-def _prepended(ours: str, theirs: str, separator: str = ":") -> str:
-    return f"{ours}{separator}{theirs}" if theirs else ours
-
-
-def _open_mpi_exports(library: Path) -> Path:
-    """Return a tuning file, which, unlike mca_base_env_list, tolerates -x."""
-    path = library.with_name("exports.conf")
-    if not path.exists():
-        write_text(path, "".join(f"-x {name}\n" for name in _EXPORTED))
-    return path
-
-
-def _rewritten(command: Sequence[str], library: str) -> Iterator[str]:
-    """Mend the options that would replace LD_PRELOAD, or keep it from the ranks."""
-    exported = ",".join(_EXPORTED)
-    is_under_srun = False
-    for word, last, before_last in zip(
-        command, ["", *command], ["", "", *command], strict=False
-    ):
-        is_under_srun |= os.path.basename(word) == "srun"
-        name, _, value = word.partition("=")
-        if name == "LD_PRELOAD" and word != name:
-            yield f"{name}={_prepended(library, value)}"
-        elif before_last in _HYDRA_SETTERS and last == "LD_PRELOAD":
-            yield _prepended(library, word)
-        elif last in _HYDRA_LISTS:
-            yield f"{word},{exported}"
-        elif word in _HYDRA_NOTHING:
-            yield from (_HYDRA_NOTHING[word], exported)
-        elif is_under_srun and name == "--export" and value:
-            yield f"{name}={_slurm_exports(value, library)}"
-        else:
-            yield word
-
-
-def _slurm_exports(exports: str, library: str) -> str:
-    entries = [entry for entry in exports.split(",") if entry.upper() != "NONE"]
-    named = {entry.partition("=")[0] for entry in entries}
-    if "ALL" not in map(str.upper, named):
-        entries += [name for name in _EXPORTED if name not in named]
-    return ",".join(_rewritten(entries, library))
+    return Launch(list(mended_options(command, library)), variables, warnings)
 
 
 def _check_linking(command: Sequence[str]) -> Iterator[str]:

@@ -9,20 +9,35 @@ struct queries mpi;
 
 /* Shared by MPICH's derivatives, under the MPICH ABI Compatibility Initiative. */
 static const struct abi mpich_abi = {
-    .handle_size = 4, .status_size = 20, .source_offset = 8, .tag_offset = 12,
-    .any_source = -2, .proc_null = -1,
-    .cartesian = 2, .graph = 1,
-    .status_ignore = 1, .in_place = (word)-1,
-    .comm_world = 0x44000000, .comm_self = 0x44000001, .comm_null = 0x04000000,
-    .request_null = 0x2c000000, .datatype_null = 0x0c000000,
+    .handle_size = 4,
+    .status_size = 20,
+    .source_offset = 8,
+    .tag_offset = 12,
+    .any_source = -2,
+    .proc_null = -1,
+    .cartesian = 2,
+    .graph = 1,
+    .status_ignore = 1,
+    .in_place = (word)-1,
+    .comm_world = 0x44000000,
+    .comm_self = 0x44000001,
+    .comm_null = 0x04000000,
+    .request_null = 0x2c000000,
+    .datatype_null = 0x0c000000,
 };
 
 /* Its predefined handles are addresses, which are looked up. */
 static const struct abi open_mpi_abi = {
-    .handle_size = 8, .status_size = 24, .source_offset = 0, .tag_offset = 4,
-    .any_source = -1, .proc_null = -2,
-    .cartesian = 1, .graph = 2,
-    .status_ignore = 0, .in_place = 1,
+    .handle_size = 8,
+    .status_size = 24,
+    .source_offset = 0,
+    .tag_offset = 4,
+    .any_source = -1,
+    .proc_null = -2,
+    .cartesian = 1,
+    .graph = 2,
+    .status_ignore = 0,
+    .in_place = 1,
 };
 
 struct nth_module {
@@ -40,8 +55,7 @@ static int take_nth_module(struct dl_phdr_info *module, size_t size, void *conte
 bool is_ours(const void *address)
 {
     Dl_info theirs, ours;
-    return dladdr(address, &theirs) && dladdr(&abi, &ours) &&
-           theirs.dli_fbase == ours.dli_fbase;
+    return dladdr(address, &theirs) && dladdr(&abi, &ours) && theirs.dli_fbase == ours.dli_fbase;
 }
 
 /* Modules are opened one by one, since the loader's list is locked while it is walked. */
@@ -94,13 +108,12 @@ static bool recognise_abi(void)
 bool bind_mpi(void)
 {
 #define BIND(name) (mpi.name = find_hidden_symbol("PMPI_" #name))
-    return recognise_abi() && BIND(Query_thread) && BIND(Comm_rank) &&
-           BIND(Comm_size) && BIND(Comm_group) && BIND(Comm_remote_group) &&
-           BIND(Comm_test_inter) && BIND(Comm_get_parent) && BIND(Comm_get_name) &&
-           BIND(Group_size) && BIND(Group_translate_ranks) && BIND(Group_free) &&
-           BIND(Type_size_x) && BIND(Test_cancelled) && BIND(Request_get_status) &&
-           BIND(Topo_test) && BIND(Cartdim_get) && BIND(Cart_shift) &&
-           BIND(Graph_neighbors_count) && BIND(Graph_neighbors) &&
-           BIND(Dist_graph_neighbors_count) && BIND(Dist_graph_neighbors);
+    return recognise_abi() && BIND(Query_thread) && BIND(Comm_rank) && BIND(Comm_size) &&
+           BIND(Comm_group) && BIND(Comm_remote_group) && BIND(Comm_test_inter) &&
+           BIND(Comm_get_parent) && BIND(Comm_get_name) && BIND(Group_size) &&
+           BIND(Group_translate_ranks) && BIND(Group_free) && BIND(Type_size_x) &&
+           BIND(Test_cancelled) && BIND(Request_get_status) && BIND(Topo_test) &&
+           BIND(Cartdim_get) && BIND(Cart_shift) && BIND(Graph_neighbors_count) &&
+           BIND(Graph_neighbors) && BIND(Dist_graph_neighbors_count) && BIND(Dist_graph_neighbors);
 #undef BIND
 }

@@ -66,8 +66,7 @@ static inline const void *handle_address(const void *handles, size_t index)
 
 static inline word load_handle(const void *address)
 {
-    return abi.handle_size == sizeof(word) ? *(const word *)address
-                                           : *(const uint32_t *)address;
+    return abi.handle_size == sizeof(word) ? *(const word *)address : *(const uint32_t *)address;
 }
 
 static inline int status_source(const void *status)

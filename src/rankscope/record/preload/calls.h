@@ -16,18 +16,38 @@ typedef uintptr_t word;
 #define ALL_INLINED __attribute__((flatten))
 #define OUT_OF_LINE __attribute__((noinline))
 
-#define PARAMETERS                                                                     \
-    word a, word b, word c, word d, word e, word f, word g, word h, word i, word j,    \
-        word k, word l, word m, word n
+#define PARAMETERS                                                                                 \
+    word a, word b, word c, word d, word e, word f, word g, word h, word i, word j, word k,        \
+        word l, word m, word n
 
 enum role {
-    COMM, NEW_COMM, OLD_COMM, ROOT,
-    DESTINATION, SEND_TAG, SEND_BUFFER,
-    SEND_COUNT, SEND_COUNTS, SEND_TYPE, SEND_TYPES,
-    SOURCE, RECEIVE_TAG, RECEIVE_BUFFER,
-    RECEIVE_COUNT, RECEIVE_COUNTS, RECEIVE_TYPE, RECEIVE_TYPES,
-    REQUEST, REQUEST_COUNT, REQUEST_VALUE, MESSAGE,
-    STATUS, FLAG, INDEX, ENDED, INDICES,
+    COMM,
+    NEW_COMM,
+    OLD_COMM,
+    ROOT,
+    DESTINATION,
+    SEND_TAG,
+    SEND_BUFFER,
+    SEND_COUNT,
+    SEND_COUNTS,
+    SEND_TYPE,
+    SEND_TYPES,
+    SOURCE,
+    RECEIVE_TAG,
+    RECEIVE_BUFFER,
+    RECEIVE_COUNT,
+    RECEIVE_COUNTS,
+    RECEIVE_TYPE,
+    RECEIVE_TYPES,
+    REQUEST,
+    REQUEST_COUNT,
+    REQUEST_VALUE,
+    MESSAGE,
+    STATUS,
+    FLAG,
+    INDEX,
+    ENDED,
+    INDICES,
     ROLE_COUNT,
 };
 
@@ -66,12 +86,12 @@ extern const char *const c_entry_symbols[]; /* ends with NULL */
 int intercept(struct entry *entry, void *return_address, word *arguments);
 int intercept_fortran(struct entry *entry, void *return_address, word *arguments);
 
-#define ENTRY(name, row, handler)                                                      \
-    __attribute__((visibility("default"))) int name(PARAMETERS)                        \
-    {                                                                                  \
-        static struct entry entry = {.symbol = #name, .signature = row};               \
-        word arguments[] = {0, a, b, c, d, e, f, g, h, i, j, k, l, m, n};              \
-        return handler(&entry, __builtin_return_address(0), arguments);                \
+#define ENTRY(name, row, handler)                                                                  \
+    __attribute__((visibility("default"))) int name(PARAMETERS)                                    \
+    {                                                                                              \
+        static struct entry entry = {.symbol = #name, .signature = row};                           \
+        word arguments[] = {0, a, b, c, d, e, f, g, h, i, j, k, l, m, n};                          \
+        return handler(&entry, __builtin_return_address(0), arguments);                            \
     }
 #define C_ENTRY(name, row) ENTRY(name, &row, intercept)
 #define FORTRAN_ENTRY(name) ENTRY(name, 0, intercept_fortran)

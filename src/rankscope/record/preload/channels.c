@@ -15,16 +15,14 @@ static inline uint32_t *channel_link(uint32_t communicator, int peer, int tag)
     uint32_t *link = &channel_buckets[hash % CHANNEL_BUCKETS];
     while (*link) {
         struct channel *channel = &state->channels[*link];
-        if (channel->communicator == communicator && channel->peer == peer &&
-            channel->tag == tag)
+        if (channel->communicator == communicator && channel->peer == peer && channel->tag == tag)
             break;
         link = &channel->next_in_bucket;
     }
     return link;
 }
 
-static OUT_OF_LINE uint32_t add_channel(const struct operation *operation,
-                                                      uint32_t *link)
+static OUT_OF_LINE uint32_t add_channel(const struct operation *operation, uint32_t *link)
 {
     int tag = operation->tag;
     uint32_t *shared = channel_link(operation->communicator, operation->peer, ANY_TAG);
@@ -64,8 +62,7 @@ OUT_OF_LINE void remove_channels(struct communicator *communicator)
         uint32_t index = communicator->first_channel;
         struct channel *channel = &state->channels[index];
         communicator->first_channel = channel->next_in_communicator;
-        *channel_link(channel->communicator, channel->peer, channel->tag) =
-            channel->next_in_bucket;
+        *channel_link(channel->communicator, channel->peer, channel->tag) = channel->next_in_bucket;
         *channel = (struct channel){0};
         deallocate(CHANNELS, index);
         channel_count--;

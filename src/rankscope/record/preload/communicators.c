@@ -171,7 +171,8 @@ static void after_derivation(struct call *call)
     word handle = new_handle(call);
     if (handle != abi.comm_null) {
         /* The result of MPI_Comm_idup must not be touched yet, but it is like its parent. */
-        struct communicator child = {.local = parent->local, .remote = parent->remote,
+        struct communicator child = {.local = parent->local,
+                                     .remote = parent->remote,
                                      .rank = parent->rank,
                                      .has_outsiders = parent->has_outsiders};
         if (call->signature->form == BLOCKING)

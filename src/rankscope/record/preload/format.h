@@ -30,7 +30,7 @@ enum step {
     STEP_START,
     STEP_OMIT,
     STEP_FINALIZE,
-    STEP_MIRROR, /* a receive that is like the send before it, but for the peer */
+    STEP_MIRROR,      /* a receive that is like the send before it, but for the peer */
     STEP_MORE = 0x40, /* a flag: another step of this call follows */
 };
 

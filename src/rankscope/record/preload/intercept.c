@@ -194,8 +194,8 @@ static OUT_OF_LINE void note_escape(void)
 
 static inline int pass_on(const struct entry *entry, const word *a)
 {
-    return entry->hidden(a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10], a[11],
-                         a[12], a[13], a[14]);
+    return entry->hidden(a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10], a[11], a[12],
+                         a[13], a[14]);
 }
 
 ALL_INLINED int intercept(struct entry *entry, void *return_address, word *arguments)

@@ -252,7 +252,8 @@ void open_journal(const char *folder)
     snprintf(path, sizeof path, "%s/%d.calls", folder, state->rank);
     if (!open_stream(path)) {
         complain("rank %d runs on unrecorded: %s: %s", state->rank, path,
-                 errno == EEXIST ? "an earlier job of this command has that rank" : strerror(errno));
+                 errno == EEXIST ? "an earlier job of this command has that rank"
+                                 : strerror(errno));
         return;
     }
     write_header();

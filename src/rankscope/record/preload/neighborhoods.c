@@ -81,12 +81,12 @@ static void log_edge(const struct call *call, enum step step, int neighbor, int 
     int peer = world_rank(call->communicator, neighbor);
     if (peer != NULL_PEER)
         log_message(step, &(struct message){
-            .slot = slot_of(call->operation),
-            .context = private_context(call->communicator),
-            .peer = peer,
-            .tag = tag,
-            .bytes = block_bytes(blocks, index),
-        });
+                              .slot = slot_of(call->operation),
+                              .context = private_context(call->communicator),
+                              .peer = peer,
+                              .tag = tag,
+                              .bytes = block_bytes(blocks, index),
+                          });
 }
 
 /* On a periodic axis of length 1 or 2 both neighbours are one rank, so the tag tells the
@@ -99,8 +99,7 @@ static void log_exchange(const struct call *call, const struct neighbors *neighb
     if (call->signature->form == PERSISTENT)
         log_slot(STEP_PLAN, slot);
     for (int i = 0; i < neighbors->source_count; i++)
-        log_edge(call, STEP_RECEIVE, neighbors->sources[i], is_cartesian ? i ^ 1 : 0,
-                 &received, i);
+        log_edge(call, STEP_RECEIVE, neighbors->sources[i], is_cartesian ? i ^ 1 : 0, &received, i);
     for (int i = 0; i < neighbors->destination_count; i++)
         log_edge(call, STEP_SEND, neighbors->destinations[i], is_cartesian ? i : 0, &sent, i);
     if (call->signature->form == BLOCKING)

@@ -27,13 +27,13 @@ static void demand_one_status(struct call *call)
 static void log_operation(enum step step, const struct operation *operation, uint32_t slot)
 {
     log_message(step, &(struct message){
-        .slot = slot,
-        .context = public_context(communicator_of(operation)),
-        .peer = operation->peer,
-        .tag = operation->tag,
-        .bytes = operation->bytes,
-        .mode = operation->mode,
-    });
+                          .slot = slot,
+                          .context = public_context(communicator_of(operation)),
+                          .peer = operation->peer,
+                          .tag = operation->tag,
+                          .bytes = operation->bytes,
+                          .mode = operation->mode,
+                      });
 }
 
 static ALL_INLINED void before_transfer(struct call *call)

@@ -30,8 +30,8 @@ bool is_mpi4py(const char *module)
            BIND(PyGILState_GetThisThreadState) && BIND(PyGILState_Ensure) &&
            BIND(PyGILState_Release) && BIND(PyEval_GetFrame) && BIND(PyFrame_GetCode) &&
            BIND(PyFrame_GetLineNumber) && BIND(PyObject_GetAttrString) &&
-           BIND(PyUnicode_EncodeFSDefault) && BIND(PyBytes_AsString) &&
-           BIND(PyErr_Fetch) && BIND(PyErr_Restore);
+           BIND(PyUnicode_EncodeFSDefault) && BIND(PyBytes_AsString) && BIND(PyErr_Fetch) &&
+           BIND(PyErr_Restore);
 #undef BIND
 }
 

@@ -4,6 +4,7 @@
 
 /* Stands for a request that no intercepted call made, such as one for I/O. */
 static struct operation foreign_request;
+static bool has_ever_cancelled;
 
 static int request_count(const struct call *call)
 {
@@ -20,22 +21,17 @@ static const void *request_address(const struct call *call, int index)
     return handle_address(pointer_argument(call, REQUEST), index);
 }
 
-/* Another thread may cancel a request while this one waits for it. */
-static bool may_be_cancelled(const struct operation *operation)
-{
-    return operation->is_cancelled || (state->is_threaded && operation->kind == RECEIVING);
-}
-
+/* Another thread may cancel a receive while this one waits for it. */
 static bool needs_status(const struct operation *operation)
 {
-    return may_be_cancelled(operation) ||
-           (operation->kind == RECEIVING && is_wildcard(operation));
+    return operation->is_cancelled ||
+           (operation->kind == RECEIVING && (is_wildcard(operation) || state->is_threaded));
 }
 
 static bool was_cancelled(const struct operation *operation, const void *status)
 {
     int answer = false;
-    if (may_be_cancelled(operation))
+    if (has_ever_cancelled && needs_status(operation))
         mpi.Test_cancelled(status, &answer);
     return answer;
 }
@@ -81,7 +77,8 @@ static void set_waiter(struct operation *operation, uint16_t waiter)
         twin_of(operation)->waiter = waiter;
 }
 
-/* Requests are looked up beforehand, since MPI overwrites the handles of those that end. */
+/* Requests are looked up beforehand, since MPI overwrites the handles of those that
+ * end. */
 static ALL_INLINED void before_completion(struct call *call)
 {
     int count = request_count(call);
@@ -214,13 +211,15 @@ static void after_starting(struct call *call)
 static void before_cancellation(struct call *call)
 {
     struct operation *operation = claim_operation(pointer_argument(call, REQUEST));
+    has_ever_cancelled = true;
     if (operation) {
         operation->is_cancelled = operation->is_active;
         file_operation(operation);
     }
 }
 
-/* Asks MPI what became of a receive, or a cancelled send, for which nobody will wait. */
+/* Asks MPI what became of a receive, or a cancelled send, for which nobody will wait.
+ */
 static bool finish_if_ended(struct operation *operation)
 {
     uint64_t status[ABI_MAX_STATUS / sizeof(uint64_t)] = {0};

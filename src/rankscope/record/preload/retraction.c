@@ -16,7 +16,7 @@ struct retracted {
     size_t count;
     struct {
         word address;
-        const ElfW(Sym) *symbol;
+        const ElfW(Sym) * symbol;
     } calls[];
 };
 

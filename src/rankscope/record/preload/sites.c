@@ -57,8 +57,8 @@ static int search_module(struct dl_phdr_info *module, size_t size, void *context
     search->path = module->dlpi_name; /* empty for the program itself */
     for (segment = first; segment < end; segment++)
         if (segment->p_type == PT_NOTE)
-            read_build_id((const char *)(module->dlpi_addr + segment->p_vaddr),
-                          segment->p_memsz, search->build_id);
+            read_build_id((const char *)(module->dlpi_addr + segment->p_vaddr), segment->p_memsz,
+                          search->build_id);
     return true;
 }
 

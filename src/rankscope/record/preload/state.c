@@ -13,15 +13,19 @@
 struct state *state;
 static int state_descriptor = -1;
 
-#define LAYOUT(field)                                                                  \
-    {offsetof(struct state, field), sizeof *state->field, sizeof state->field / sizeof *state->field}
+#define LAYOUT(field)                                                                              \
+    {offsetof(struct state, field), sizeof *state->field,                                          \
+     sizeof state->field / sizeof *state->field}
 
 static const struct {
     uint32_t offset, entry_size, limit;
 } layouts[TABLE_COUNT] = {
-    [CALLERS] = LAYOUT(callers),       [SITES] = LAYOUT(sites),
-    [COMMUNICATORS] = LAYOUT(communicators), [OPERATIONS] = LAYOUT(operations),
-    [CHANNELS] = LAYOUT(channels),     [HEAP] = LAYOUT(heap),
+    [CALLERS] = LAYOUT(callers),
+    [SITES] = LAYOUT(sites),
+    [COMMUNICATORS] = LAYOUT(communicators),
+    [OPERATIONS] = LAYOUT(operations),
+    [CHANNELS] = LAYOUT(channels),
+    [HEAP] = LAYOUT(heap),
 };
 
 /* A free entry starts with the index of the next. */

@@ -55,7 +55,7 @@ struct communicator {
     uint32_t serial; /* its number in the recording */
     uint32_t first_channel;
     bool has_outsiders; /* members of another job */
-    uint64_t derived; /* how many communicators have been made from it */
+    uint64_t derived;   /* how many communicators have been made from it */
     struct neighbors *neighbors;
 };
 
