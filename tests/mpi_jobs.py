@@ -178,7 +178,7 @@ class Mpi:
 
     @property
     def python(self):
-        """An interpreter whose mpi4py uses this MPI, given ``environment()``."""
+        """An interpreter with mpi4py. Debian's MPICH needs a link as libmpi.so.12."""
         return self.tool("python") if self.wheel else sys.executable
 
     def compile(self, source, *flags):

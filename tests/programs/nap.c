@@ -7,7 +7,7 @@ enum { EAGER_POLLS = 200 };
 
 static void nap(long microseconds)
 {
-    struct timespec pause = {0, microseconds * 1000};
+    struct timespec pause = {microseconds / 1000000, microseconds % 1000000 * 1000};
     nanosleep(&pause, NULL);
 }
 
@@ -31,4 +31,12 @@ unsigned ucp_worker_progress(void *worker)
     if (idle > EAGER_POLLS)
         nap(idle < 2 * EAGER_POLLS ? 500 : 5000);
     return events;
+}
+
+/* Open MPI's start-up polls every 100 us, which keeps a hundred ranks from starting. */
+int usleep(unsigned microseconds)
+{
+    static long polls;
+    nap(microseconds <= 100 && ++polls > EAGER_POLLS ? 20000 : microseconds);
+    return 0;
 }

@@ -44,6 +44,7 @@ class Classifier:
         self.tree = HostTree()
         self.describer = Describer(options.cut_start, options.cut_mpi)
         self._options = options
+        self._described: dict[object, tuple[bool, list[Span]]] = {}
         self._reader: VariableReader | None = None
         if options.variables:
             from rankscope.binary import variables
@@ -67,8 +68,7 @@ class Classifier:
             self.tree.note(rank, Failure(f"a thread is not shown: {cause}", remedy))
         threads = []
         for place, thread in enumerate(process.threads):
-            idle = place != MAIN_THREAD and self.describer.is_idle(thread)
-            spans = self.describer.spans(thread, idle)
+            idle, spans = self._describe(thread, place)
             if python and (calls := python.get(thread.tid)):
                 spans = python_frames.merged(spans, calls)
             stack = ThreadStack(
@@ -81,6 +81,16 @@ class Classifier:
             wanted = self._reader and not idle
             threads.append((stack, self._variables(thread, spans) if wanted else {}))
         self.tree.add(rank, threads)
+
+    def _describe(self, thread: ThreadSnapshot, place: int) -> tuple[bool, list[Span]]:
+        """Return whether a thread is idle, and its spans. Most threads are alike."""
+        sites = [frame.site for frame in thread.frames]
+        key = not place, thread.complete, *[(x.module, x.link_address) for x in sites]
+        # With variables, spans must lead to this very thread's frames.
+        if key not in self._described or self._reader:
+            idle = place != MAIN_THREAD and self.describer.is_idle(thread)
+            self._described[key] = idle, self.describer.spans(thread, idle)
+        return self._described[key]
 
     def _variables(
         self, thread: ThreadSnapshot, spans: list[Span]

@@ -62,18 +62,14 @@ class Describer:
         self._cut_mpi = cut_mpi
         self._known: dict[tuple[Module | None, int, bool], tuple[Frame, ...]] = {}
         self._extents: dict[Module, list[tuple[int, int]]] = {}
-        self._helpers: dict[tuple[Module | None, ...], bool] = {}
 
     def is_idle(self, thread: ThreadSnapshot) -> bool:
         """Whether a thread belongs to a runtime, and runs none of the user's code."""
-        modules = tuple(frame.site.module for frame in thread.frames)
-        if modules not in self._helpers:
-            names = [module.name if module else "" for module in modules]
-            self._helpers[modules] = libraries.is_helper_thread(names)
-        if not (thread.complete and self._helpers[modules]):
+        names = [x.site.module.name if x.site.module else "" for x in thread.frames]
+        if not (thread.complete and libraries.is_helper_thread(names)):
             return False
         # The user's function may have left by a tail call into MPI.
-        inside = any(x and libraries.is_mpi_proper(x.name) for x in modules)
+        inside = any(map(libraries.is_mpi_proper, names))
         return not (inside and (call := self.calls.find(thread.frames)) and call.name)
 
     def spans(self, thread: ThreadSnapshot, idle: bool = False) -> list[Span]:

@@ -164,7 +164,8 @@ def local_jobs(processes: Processes) -> list[Job]:
     roots = {job.root for job in jobs}
     for process in processes.listed:
         if launchers.is_launcher(process.name) and process.pid not in roots:
-            jobs += _job_elsewhere(process, roots, processes)
+            for job in _job_elsewhere(process, roots, processes):
+                jobs = _with_launcher(job, jobs)
     # Jobs that one launcher has spawned go by the pids of their first ranks.
     names = [job.name for job in jobs]
     return [
@@ -175,6 +176,15 @@ def local_jobs(processes: Processes) -> list[Job]:
     ]
 
 
+def _with_launcher(launched: Job, jobs: list[Job]) -> list[Job]:
+    """Add a launcher's job, whose ranks may be here after all, under srun or sshd."""
+    for index, job in enumerate(jobs):
+        if job.key == launched.key:
+            joined = job._replace(name=launched.name, root=launched.root)
+            return [*jobs[:index], joined, *jobs[index + 1 :]]
+    return [*jobs, launched]
+
+
 def _job_of(
     members: dict[int, list[Process]],
     identities: dict[int, Identity],
@@ -182,7 +192,6 @@ def _job_of(
 ) -> Job | None:
     """Make a job of the processes that have each rank's variables, if they are one."""
     ranks, root = [], None
-    here = procfs.link("/proc/self/ns/uts")
     for rank, family in sorted(members.items()):
         if any(_starts_ranks(each) for each in family):
             continue  # A Slurm step that only holds another launcher, or its daemons.
@@ -193,12 +202,8 @@ def _job_of(
         if launchers.is_daemon(starter.name) and launchers.is_launcher(launcher.name):
             starter = launcher
         # Another host's processes can be visible, if that host is a container.
-        if launchers.is_daemon(starter.name) and starter.namespace("uts") not in (
-            here,
-            "",
-        ):
-            continue
-        if process.pid != os.getpid():
+        elsewhere = launchers.is_daemon(starter.name) and starter.is_on_another_host
+        if not elsewhere and process.pid != os.getpid():
             ranks.append(Rank(rank, process.pid))
             root = root or starter
     if root is None:
@@ -233,8 +238,11 @@ def _rank_process(family: list[Process], processes: Processes) -> Process:
         return family[0]
     outermost_first = sorted(family, key=lambda p: len([*processes.lineage(p.pid)]))
     linked = next(filter(_maps_mpi, outermost_first), None)
-    # With MPI linked statically, the rank is the one that has worked.
-    return linked or max(reversed(outermost_first), key=lambda p: p.cpu_ticks)
+    # With MPI linked statically, the rank has worked the most, and is no mere fork.
+    programs = [
+        p for p in outermost_first if processes[p.parent].arguments != p.arguments
+    ]
+    return linked or max(reversed(programs or family), key=lambda p: p.cpu_ticks)
 
 
 def _maps_mpi(process: Process) -> bool:

@@ -64,11 +64,10 @@ class CallFinder:
         index = next((i for i in inward if self.is_inside(frames[i].site)), None)
         if index is None:
             return None
-        own = _own_name(frames[index].site)
         routes = self._routes(frames[index + 1].site) if index + 1 < len(frames) else []
         if routes and not routes[0].jumps:
             return MpiCall(index, routes[0].name)
-        if own:
+        if own := _own_name(frames[index].site):
             routes = [route for route in routes if route.name == own]
         if len(routes) == 1:
             return MpiCall(index, routes[0].name, routes[0].jumps)

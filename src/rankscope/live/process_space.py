@@ -23,7 +23,7 @@ from rankscope.live.ptrace import Reader
 # Linux 6.11 looks one address up, where listing all costs half a millisecond a rank.
 _PROCMAP_QUERY = 0xC0686611
 _QUERY = struct.Struct("<3Q2Q16x2Q2II4xQ8x")
-_LONGEST_PATH = 4096 + len(DELETED)
+_Path = ctypes.c_char * (4096 + len(DELETED))
 
 
 class ProcessSpace(AddressSpace):
@@ -101,7 +101,7 @@ def _listed(maps: bytes) -> Iterator[Mapping]:
 
 def _queried(pid: int, address: int) -> Mapping | None:
     """Raises ``OSError`` if the kernel cannot answer."""
-    name = ctypes.create_string_buffer(_LONGEST_PATH)
+    name = _Path()
     blank = (0,) * 6
     question = _QUERY.size, 0, address, *blank, len(name), ctypes.addressof(name)
     descriptor = os.open(f"/proc/{pid}/maps", os.O_RDONLY)

@@ -129,6 +129,11 @@ class Process:
     def namespace(self, kind: str) -> str:
         return link(f"/proc/{self.pid}/ns/{kind}")
 
+    @cached_property
+    def is_on_another_host(self) -> bool:
+        """Whether it has a host name of its own, as in a container."""
+        return self.namespace("uts") not in ("", link("/proc/self/ns/uts"))
+
 
 class Processes(dict[int, Process]):
     """The processes of a user, or of everyone. Others are read on demand."""

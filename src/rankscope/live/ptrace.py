@@ -28,6 +28,7 @@ _OWN_TRACEES = 0x40000000 | 0x20000000  # __WALL | __WNOTHREAD
 _PEEK = os.WSTOPPED | os.WNOHANG | os.WNOWAIT | _OWN_TRACEES
 _ERESTARTNOHAND = 514
 _WORD = (1 << 64) - 1
+_LARGE_COPY = 256 << 10
 
 # Seconds for which a thread may be in uninterruptible sleep, or wait for a core.
 _SLEEP_PATIENCE, _QUEUE_PATIENCE = 0.3, 5.0
@@ -45,6 +46,10 @@ class Request(NamedTuple):
     stack_bytes: int
     ranges: tuple[tuple[int, int], ...] = ()
 
+    @property
+    def size(self) -> int:
+        return self.stack_bytes + sum(size for _, size in self.ranges)
+
 
 class Copy(NamedTuple):
     registers: bytes
@@ -58,19 +63,26 @@ class Copy(NamedTuple):
 class Reader:
     """Reads the memory of other processes, through a buffer that it keeps."""
 
-    def __init__(self) -> None:
-        self._buffer = ctypes.create_string_buffer(4096)
+    def __init__(self, size: int = 4096) -> None:
+        self._buffer = ctypes.create_string_buffer(size)
         self._vectors = (ctypes.c_ulong * 4)()
 
     def read(self, pid: int, address: int, size: int) -> bytes:
         """Return the bytes up to the first that is unreadable."""
         if size > len(self._buffer):
             self._buffer = ctypes.create_string_buffer(size)
-        here = ctypes.addressof(self._buffer)
+        return self.taken(0, self.fill(pid, address, size, 0))
+
+    def fill(self, pid: int, address: int, size: int, at: int) -> int:
+        """Copy memory to a place in the buffer, and return how much there was."""
+        size = min(size, len(self._buffer) - at)
+        here = ctypes.addressof(self._buffer) + at
         self._vectors[:] = [here, size, address & _WORD, size]
         vectors = ctypes.addressof(self._vectors)
-        count = _libc.process_vm_readv(pid, vectors, 1, vectors + 16, 1, 0)
-        return ctypes.string_at(here, max(count, 0))
+        return max(int(_libc.process_vm_readv(pid, vectors, 1, vectors + 16, 1, 0)), 0)
+
+    def taken(self, at: int, size: int) -> bytes:
+        return ctypes.string_at(ctypes.addressof(self._buffer) + at, size)
 
 
 def copy_threads(requests: Iterable[Request]) -> dict[int, Copy | int]:
@@ -99,11 +111,12 @@ class _Tracer(threading.Thread):
     def __init__(self, requests: list[Request]) -> None:
         super().__init__(daemon=True)
         self.results: dict[int, Copy | int] = {}
-        self.abandoned = False
+        self.abandoned: set[int] = set()
         self.error: BaseException | None = None
         self._requests = requests
         self._seized: dict[int, Request] = {}
-        self._reader = Reader()
+        # Its pages are touched now, so that no thread is held while they fault in.
+        self._reader = Reader(max((each.size for each in requests), default=0))
         self._registers = (ctypes.c_ulong * abi.PTRACE_WORDS)()
 
     def run(self) -> None:
@@ -115,6 +128,8 @@ class _Tracer(threading.Thread):
     def _trace(self) -> None:
         # A thread must get a core before it can stop, so do not wait for each in turn.
         for request in self._requests:
+            if request.size > _LARGE_COPY:
+                self._await_stops()  # Nobody shall stand in line behind this one.
             if _libc.ptrace(_PTRACE_SEIZE, request.tid, 0, 0):
                 self.results[request.tid] = ctypes.get_errno()
                 continue
@@ -122,17 +137,20 @@ class _Tracer(threading.Thread):
             self._seized[request.tid] = request
             self.results[request.tid] = errno.ETIMEDOUT
             self._serve_stopped()
+            if request.size > _LARGE_COPY:
+                self._await_stops()
+        self._await_stops()
+
+    def _await_stops(self) -> None:
         began = checked = time.monotonic()
-        awaited = set(self._seized)
+        awaited = self._seized.keys() - self.abandoned
         while not awaited.isdisjoint(self._seized):
             time.sleep(5e-5)
             self._serve_stopped()
             if time.monotonic() > checked + 0.02:
                 checked = time.monotonic()
-                awaited = {
-                    x for x in [*self._seized] if self._may_stop(x, checked - began)
-                }
-        self.abandoned = bool(self._seized)
+                awaited = {x for x in awaited if self._may_stop(x, checked - began)}
+        self.abandoned = set(self._seized)
 
     def _may_stop(self, tid: int, waited: float) -> bool:
         self._serve_stopped()
@@ -154,7 +172,7 @@ class _Tracer(threading.Thread):
 
     def _serve(self, request: Request, status: int) -> None:
         began = time.perf_counter()
-        tid, registers, read = request.tid, self._registers, self._reader.read
+        tid, registers, reader = request.tid, self._registers, self._reader
         if _libc.ptrace(_PTRACE_GETREGS, tid, 0, ctypes.addressof(registers)):
             self.results[tid] = errno.ESRCH  # killed while it was stopped
             return
@@ -163,16 +181,21 @@ class _Tracer(threading.Thread):
         # The stacks that the C library makes end at their thread's control block.
         if 0 < registers[abi.THREAD_POINTER_WORD] - start < size:
             size = registers[abi.THREAD_POINTER_WORD] - start
-        stack = read(tid, start, size)
-        if not stack:  # The red zone of a full stack is in its guard page.
+        at = stack_size = reader.fill(tid, start, size, 0)
+        if not stack_size:  # The red zone of a full stack is in its guard page.
             start += abi.RED_ZONE
-            stack = read(tid, start, size)
-        ranges = [(first, read(tid, first, size)) for first, size in request.ranges]
+            at = stack_size = reader.fill(tid, start, size, 0)
+        places = []
+        for first, size in request.ranges:
+            places.append((first, at, reader.fill(tid, first, size, at)))
+            at += size
         event, number = divmod(status, 256)
         if not event or number == signal.SIGTRAP:
             self._hide_interruption(tid)
         _libc.ptrace(_PTRACE_DETACH, tid, 0, 0 if event else number)
         seconds = time.perf_counter() - began
+        stack = reader.taken(0, stack_size)
+        ranges = [(first, reader.taken(at, size)) for first, at, size in places]
         self.results[tid] = Copy(
             bytes(registers), start & _WORD, stack, ranges, seconds
         )

@@ -10,7 +10,7 @@ from rankscope.live.jobs import ALLOCATION, Job
 from rankscope.live.procfs import Process
 
 STEP_NAME = "rankscope"
-_PATIENCE = 20  # seconds
+_PATIENCE = 10  # seconds
 _CONFIGURATIONS = ("/etc/slurm", "/etc/slurm-llnl", "/run/slurm/conf", "/usr/local/etc")
 
 
@@ -23,12 +23,14 @@ class _Allocation(NamedTuple):
 
 
 def _is_configured() -> bool:
-    """Whether Slurm is in use: a client that is merely installed would wait on DNS."""
+    """Whether Slurm is in use: a client that is merely installed waits a minute."""
     import shutil
 
     if not (squeue := shutil.which("squeue")):
         return False
-    if os.environ.get("SLURM_CONF") or os.environ.get("SLURM_CONF_SERVER"):
+    if configuration := os.environ.get("SLURM_CONF"):
+        return os.path.exists(configuration)
+    if os.environ.get("SLURM_CONF_SERVER"):
         return True
     if not os.path.realpath(squeue).startswith("/usr/bin/"):
         return True  # A site's own build knows where its configuration is.
@@ -109,7 +111,12 @@ def _jobs(allocations: list[_Allocation]) -> list[Job]:
 def completed(local: list[Job], user: int) -> list[Job]:
     """Add the jobs that only Slurm knows of to those that are on this host."""
     known = {job.name for job in local} | {job.slurm_job for job in local}
-    others = _jobs(_allocations(f"--user={user}"))
+    try:
+        others = _jobs(_allocations(f"--user={user}"))
+    except RankscopeError:
+        if not local:
+            raise
+        return local  # A silent controller must not hide what runs right here.
     return local + [job for job in others if job.name not in known]
 
 
