@@ -8,8 +8,6 @@ from rankscope.collectives.registry import Algorithm, algorithms
 from rankscope.errors import InputError, RankscopeError
 from rankscope.files import StrPath
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-
 
 def load_algorithms(path: StrPath) -> list[Algorithm]:
     """Run a Python file, and return the algorithms that it registered."""
@@ -20,13 +18,13 @@ def load_algorithms(path: StrPath) -> list[Algorithm]:
     try:
         runpy.run_path(where)
     except RankscopeError as error:
-        raise error.at(_users_line(error)) from None
+        raise error.at(_last_line_in(where, error)) from None
     except SyntaxError as error:
         place = f"{error.filename or where}:{error.lineno or 1}"
         cause = f"invalid Python: {error.msg}"
         raise InputError(cause, "Correct that line.", place) from None
     except Exception as error:  # the user's code may raise anything
-        raise blame(error, "the file of algorithms").at(where) from error
+        raise blame(error, "the file of algorithms", where) from error
     added = [entry for entry in algorithms() if entry not in before]
     if not added:
         raise InputError(
@@ -37,17 +35,16 @@ def load_algorithms(path: StrPath) -> list[Algorithm]:
     return added
 
 
-def blame(error: Exception, doing: str) -> InputError:
+def blame(error: Exception, doing: str, file: str) -> InputError:
     """Turn an exception in the user's code into a message that names their line."""
     cause = f"{type(error).__name__} in {doing}: {error}"
-    return InputError(cause, "Correct that line.", _users_line(error))
+    return InputError(cause, "Correct that line.", _last_line_in(file, error))
 
 
-def _users_line(error: Exception) -> str:
+def _last_line_in(file: str, error: Exception) -> str:
     places = [
-        f"{frame.filename}:{frame.lineno}"
-        for frame in traceback.extract_tb(error.__traceback__)
-        # A compiled module's frames bear the relative path of its source.
-        if not frame.filename.startswith((_PACKAGE, "src/rankscope/", "<frozen"))
+        f"{file}:{line}"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if frame.f_code.co_filename == file
     ]
-    return places[-1] if places else ""
+    return places[-1] if places else file

@@ -1,30 +1,19 @@
 """Byte counts that remember which data they stand for."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
-
 # In place of a set of origins: all that the sender has combined, or last received.
 AS_HELD = -1
 AS_RECEIVED = -2
 
 
-class Span(NamedTuple):
-    """A stretch of the call's vector, in bytes."""
-
-    start: int
-    stop: int
-    origins: int  # whose data, as a bit mask of ranks
+# Where a stretch of the call's vector starts and stops, in bytes, and whose data it is,
+# as a bit mask of ranks.
+Span = tuple[int, int, int]
 
 
 class Payload(int):
     """A message's size and contents. Adding joins; other arithmetic forgets."""
 
-    spans: tuple[Span, ...]
-
-    def __new__(cls, size: int, spans: Iterable[Span]) -> "Payload":
-        payload = super().__new__(cls, size)
-        payload.spans = tuple(spans)
-        return payload
+    spans: list[Span]
 
     def __add__(self, other: int) -> "Payload":
         return Tracer.join([self, other])
@@ -32,8 +21,14 @@ class Payload(int):
     __radd__ = __add__
 
 
-def spans_of(data: object) -> tuple[Span, ...]:
-    return data.spans if isinstance(data, Payload) else ()
+def _payload(size: int, spans: list[Span]) -> Payload:
+    payload = Payload(size)
+    payload.spans = spans
+    return payload
+
+
+def spans_of(data: object) -> list[Span]:
+    return data.spans if isinstance(data, Payload) else []
 
 
 class Tracer:
@@ -49,17 +44,17 @@ class Tracer:
         mask = (
             AS_HELD if origins is None else (1 << origins.stop) - (1 << origins.start)
         )
-        return Payload(size, [Span(start, stop, mask)] if start < stop else [])
+        return _payload(size, [(start, stop, mask)] if start < stop else [])
 
     @staticmethod
     def join(parts: list[int]) -> Payload:
         spans = [span for part in parts for span in spans_of(part)]
-        return Payload(sum(map(int, parts)), spans)
+        return _payload(sum(map(int, parts)), spans)
 
     @staticmethod
     def as_received(data: int) -> Payload:
         spans = [
-            span._replace(origins=AS_RECEIVED) if span.origins == AS_HELD else span
-            for span in spans_of(data)
+            (start, stop, AS_RECEIVED if origins == AS_HELD else origins)
+            for start, stop, origins in spans_of(data)
         ]
-        return Payload(data, spans)
+        return _payload(data, spans)

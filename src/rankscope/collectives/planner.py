@@ -117,7 +117,7 @@ def _run_users(entry: Algorithm, comm: Schedule) -> str | None:
         from rankscope.collectives.loading import blame
 
         doing = f"{entry.operation} {entry.name}, on rank {comm.rank} of {comm.size}"
-        raise blame(error, doing) from error
+        raise blame(error, doing, entry.file) from error
     if entry.is_selector != (choice is not None) or choice == entry.name:
         raise InputError(
             f"{entry.operation} {entry.name} returned {choice!r}",

@@ -16,10 +16,10 @@ from rankscope.collectives.planner import Planner
 from rankscope.collectives.schedule import build
 from rankscope.errors import InputError
 from rankscope.ranks import RankSet
-from rankscope.trace.action import IRECV, ISEND, RECV, SEND, WAIT, WAITALL
+from rankscope.trace.action import ISEND, RECV, SEND, WAIT, WAITALL
 from rankscope.trace.collective import Collective
 
-MAX_STEPS = 1_000_000
+MAX_STEPS = 500_000
 _REDUCTIONS = ("reduce", "allreduce", "reduce_scatter", "scan", "exscan")
 _EXCHANGES = ("alltoall", "alltoallv")
 
@@ -36,6 +36,17 @@ class Message(NamedTuple):
 
 
 class _Request:
+    __slots__ = (
+        "contents",
+        "entered",
+        "is_send",
+        "match",
+        "peer",
+        "rank",
+        "round",
+        "size",
+    )
+
     def __init__(self, rank: int, peer: int, is_send: bool) -> None:
         self.rank, self.peer, self.is_send = rank, peer, is_send
         self.match: _Request | None = None
@@ -147,12 +158,12 @@ class _Run:
                 self._post(request, spans_of(data))
                 if step.kind in (SEND, RECV):
                     yield from self._finish([request])
-                elif step.kind in (ISEND, IRECV):
+                else:
                     slots[step.slot].append(request)
                     unfinished[request] = None
         yield from self._finish(list(unfinished))
 
-    def _post(self, request: _Request, spans: tuple[Span, ...]) -> None:
+    def _post(self, request: _Request, spans: list[Span]) -> None:
         state = self.ranks[request.rank]
         request.round = state.round + 1
         request.entered = state.entered
@@ -180,17 +191,18 @@ class _Run:
             if not request.is_send:
                 state.entered |= request.match.entered
                 self._deliver(request.match)
+            request.match = None  # which breaks the cycle, and so frees both
 
     # Following the data
 
     def _read(self, send: _Request, span: Span) -> list[tuple[int, int]]:
         state = self.ranks[send.rank]
-        origins = span.origins
+        start, stop, origins = span
         if origins < 0 and self.operation in _EXCHANGES:
             origins = 1 << send.rank
         source = state.last_received if origins == AS_RECEIVED else state.held
         contents = []
-        for cell in self._cells(span.start, span.stop):
+        for cell in self._cells(start, stop):
             ranks = source[cell] if origins < 0 else origins
             if not ranks or ranks & ~source[cell]:
                 raise Flaw(

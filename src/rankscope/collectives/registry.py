@@ -72,6 +72,12 @@ class Algorithm:
     def summary(self) -> str:
         return (self.function.__doc__ or "").strip().partition("\n")[0]
 
+    @property
+    def file(self) -> str:
+        """The source file of the function, if it has one."""
+        code = getattr(self.function, "__code__", None)
+        return code.co_filename if code else ""
+
     def __repr__(self) -> str:
         return f"<{self.operation} algorithm {self.name!r}>"
 

@@ -5,7 +5,6 @@ the trace, the platform or the options, it is therefore replayed and not recalle
 """
 
 import hashlib
-import inspect
 import json
 import os
 import pickle
@@ -31,8 +30,8 @@ def _sources_of_own_algorithms() -> list[bytes]:
     sources = []
     for entry in own_algorithms():
         try:
-            sources.append(Path(inspect.getfile(entry.function)).read_bytes())
-        except (OSError, TypeError):
+            sources.append(Path(entry.file).read_bytes())
+        except OSError:
             sources.append(os.urandom(16))  # it may have changed, for all we know
     return sources
 

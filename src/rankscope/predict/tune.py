@@ -5,6 +5,7 @@ times and calls overlap. So timing each alone only ranks the candidates. What de
 is a replay of the whole trace, one change at a time, and only gains are kept.
 """
 
+import math
 import time
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -25,6 +26,7 @@ from rankscope.trace.model import Trace
 
 # By default, the replays of the whole trace hold about this many actions and messages.
 EVENT_BUDGET = 30_000_000
+MOST_STEPS_ALONE = 4_000_000  # for one call, unless the present algorithm has more
 _MOST_PASSES = 3
 _LEAST_GAIN = 1e-6  # of the time; less is the noise of rounding
 _WORTH_WORKERS = 0.005  # seconds of one replay
@@ -78,7 +80,11 @@ class _Search:
         options = combine_options(scenario.platform, scenario.cfg)
         self.options = {key: options[key] for key in OPTION_KEYS if key in options}
         self.classes = call_classes(scenario)
-        self.current = [self._choice(calls, {}) for calls in self.classes]
+        self.current = [
+            self._planner(calls).choice(calls.sample[0], 0, calls.hosts)
+            for calls in self.classes
+        ]
+        self.skipped: dict[str, None] = {}
         self.alone: list[dict[str, float]] = []
         self.current_alone: list[float] = []
         self.picks: dict[int, str] = {}  # by class
@@ -87,18 +93,22 @@ class _Search:
         self.replays = 1
         self.is_exhaustive = True
 
-    def _choice(self, calls: CallClass, changes: dict[str, str]) -> str:
-        return Planner(self.options | changes).choice(calls.sample[0], 0, calls.hosts)
+    def _planner(self, calls: CallClass, name: str | None = None) -> Planner:
+        choice = {} if name is None else {f"smpi/{calls.operation}": name}
+        return Planner(self.options | choice)
 
     def _candidates(self, calls: CallClass) -> Iterator[str]:
+        """Yield the algorithms that run as themselves, and not at a forbidding cost."""
+        most_steps = max(
+            MOST_STEPS_ALONE, 2 * _steps_of_all(self._planner(calls), calls)
+        )
         for entry in algorithms(calls.operation):
             if entry.is_selector or not self.target.offers(calls, entry.name):
                 continue
-            try:
-                ran = self._choice(calls, {f"smpi/{calls.operation}": entry.name})
-            except TooManySegmentsError:
-                continue
-            if ran == entry.name:
+            planner = self._planner(calls, entry.name)
+            if _steps_of_all(planner, calls) > most_steps:
+                self.skipped[f"{calls.operation} {entry.name}"] = None
+            elif planner.choice(calls.sample[0], 0, calls.hosts) == entry.name:
                 yield entry.name
 
     def time_alone(self, index: int, replayer: Replayer) -> None:
@@ -188,6 +198,15 @@ class _Search:
         ]
 
 
+def _steps_of_all(planner: Planner, calls: CallClass) -> float:
+    """Estimate the steps of one call from those of a rank that is not the root."""
+    rank = (calls.sample[0].root - 1) % calls.ranks
+    try:
+        return calls.ranks * len(planner.plan(calls.sample[rank], rank, calls.hosts))
+    except TooManySegmentsError:
+        return math.inf
+
+
 def _ruled(scenario: Scenario, rules: Rules) -> Scenario:
     return scenario._replace(cfg={**scenario.cfg, RULES_KEY: str(rules)})
 
@@ -249,6 +268,12 @@ def tune(
                 or 2 * search.replays > affordable
             ):
                 break
+    warnings = baseline.warnings
+    if search.skipped:
+        names = ", ".join(search.skipped)
+        warnings.append(
+            f"not tried at sizes where they take millions of messages: {names}"
+        )
     return Tuning(
         baseline_time=baseline.simulated_time,
         tuned_time=search.time,
@@ -259,5 +284,5 @@ def tune(
         platform=scenario.platform.description,
         replays=search.replays,
         is_exhaustive=search.is_exhaustive,
-        warnings=baseline.warnings,
+        warnings=warnings,
     )

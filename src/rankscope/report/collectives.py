@@ -62,9 +62,11 @@ def chart(rounds: Rounds, top: int, paint: Palette = PLAIN) -> str:
     lines = [paint(_headline(rounds), "bold"), *map(printable, rounds.fallbacks), ""]
     rows = []
     if size <= _WIDEST_CHART:
-        rows.append(["rank", "".join(f"{rank:<4}" for rank in range(size)), ""])
+        rows.append(
+            ["rank", "".join(f"{rank:<4}" for rank in range(size)).rstrip(), ""]
+        )
     for number, messages in enumerate(all_rounds[:top], 1):
-        drawn = _arrows(messages, size) if size <= _WIDEST_CHART else _pairs(messages)
+        drawn = _arrows(messages) if size <= _WIDEST_CHART else _pairs(messages)
         for lane, text in enumerate(drawn):
             is_first = lane == 0
             rows.append(
@@ -83,7 +85,9 @@ def _sizes(messages: list[Message]) -> str:
     return " to ".join(dict.fromkeys(map(format_size, (min(sizes), max(sizes)))))
 
 
-def _arrows(messages: list[Message], size: int) -> Iterator[str]:
+def _arrows(
+    messages: list[Message],
+) -> list[str]:
     """Pack arrows into few lines. Two that oppose each other become one."""
     left = Counter((message.sender, message.receiver) for message in messages)
     lanes: list[str] = []
@@ -105,7 +109,7 @@ def _arrows(messages: list[Message], size: int) -> Iterator[str]:
             free.append(len(lanes))
             lanes.append("")
         lanes[free[0]] = lanes[free[0]].ljust(4 * low) + arrow
-    return (lane.ljust(4 * size - 3) for lane in lanes)
+    return lanes
 
 
 def _pairs(messages: list[Message]) -> Iterator[str]:

@@ -43,7 +43,8 @@ def knee_sentences(result: SweepResult) -> Iterator[str]:
         limit = _span(knee.limit for knee in knees)
         margin = f"{'within' if knees[0].point else 'over'} {result.tolerance * 100:g}%"
         relation = "of" if knees[0].point else "above"
-        yield f"{upgrade} {verdict}: {time} is {margin} {relation} the {limit} with {ideal}."
+        comparison = f"{time} is {margin} {relation} the {limit} with {ideal}"
+        yield f"{upgrade} {verdict}: {comparison}."
 
 
 def _span(times: Iterable[float]) -> str:
