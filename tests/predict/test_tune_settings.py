@@ -96,7 +96,7 @@ def test_the_mpi_runs_each_exported_algorithm_at_its_own_size(mpi, tmp_path):
     trace = write_trace(tmp_path / "trace.txt", calls)
     tuning = tune(trace, shortlist=1, jobs=1, **target_of(mpi))
     choices = [
-        choice._replace(best=picks[call])
+        choice._replace(current="another", best=picks[call])
         for call, choice in zip(calls, tuning.choices, strict=True)
     ]
     tuning = tuning._replace(choices=choices)
@@ -141,7 +141,8 @@ def test_the_commands_that_tune_prints_change_what_a_real_job_does(mpi, form, tm
     choices = rankscope_json("tune", *options)["choices"]
     tuned = really_sent(mpi, PLANTED, variables)
     for call, choice, counts in zip(PLANTED, choices, tuned, strict=True):
-        assert counts == modelled(*call, choice["best"]), choice
+        if choice["best"] != choice["current"]:
+            assert counts == modelled(*call, choice["best"]), choice
     assert tuned != really_sent(mpi, PLANTED, {})
 
 
@@ -169,8 +170,8 @@ def test_mpich_is_offered_only_what_its_library_has(tmp_path):
     assert offered[MPICH] == {"rdb", "rab_rdb", *["lr"] * has_ring}
 
 
-def test_mpich_keeps_its_own_rules_for_other_collectives(tmp_path):
-    trace = write_trace(tmp_path / "trace.txt", [("bcast", 1 << 19)])
+def test_mpich_keeps_its_own_rules_where_there_is_no_gain(tmp_path):
+    trace = write_trace(tmp_path / "trace.txt", [("bcast", 1 << 19), ("reduce", 1)])
     tuning = tune(trace, **target_of(MPICH))
     tree, own = json.loads(settings_text(tuning)), read_mpich_library().tree
     assert [key for key in own if tree[key] != own[key]] == ["collective=bcast"]

@@ -86,6 +86,8 @@ def run(args: argparse.Namespace) -> int:
         return _draw(args, *words)
     entries = [find(*words)] if len(words) == 2 else algorithms(*words)
     if action == "check":
+        if len(words) < 2:  # a built-in selector only picks among the others
+            entries = [e for e in entries if not (e.is_builtin and e.is_selector)]
         return _check(args, own if own and not words else entries)
     if args.json:
         print_json(report.listing_json(entries))

@@ -21,6 +21,7 @@ from rankscope.predict.call_classes import CallClass, call_classes
 from rankscope.predict.mpi_algorithms import Target
 from rankscope.predict.scenario import Options, Scenario, load_scenario
 from rankscope.predict.workers import Replayer, job_count, local_workers, time_scenario
+from rankscope.sim.settings import canonical_options
 from rankscope.sim.simulate import Progress, combine_options
 from rankscope.trace.model import Trace
 
@@ -48,7 +49,7 @@ class Tuning(NamedTuple):
     tuned_time: float
     choices: list[Choice]
     rules: Rules  # pass as cfg={"smpi/coll-rules": rules} to replay with them
-    cfg: dict[str, object]  # the options of the baseline
+    cfg: dict[str, str]  # the baseline's options for collectives
     target: Target
     platform: str
     replays: int  # of the whole trace
@@ -239,7 +240,8 @@ def tune(
     if configured.get(RULES_KEY):
         remedy = f"Leave out {RULES_KEY}: the new rules would replace those."
         raise InputError("cannot tune on top of other rules", remedy)
-    if aim.selector is not None and SELECTOR_KEY not in configured:
+    is_given = SELECTOR_KEY in canonical_options(scenario.cfg, configured)
+    if aim.selector is not None and not is_given:
         scenario = scenario._replace(cfg={**scenario.cfg, SELECTOR_KEY: aim.selector})
 
     started = time.monotonic()
@@ -279,7 +281,7 @@ def tune(
         tuned_time=search.time,
         choices=search.choices(),
         rules=search.rules({}),
-        cfg=dict(scenario.cfg),
+        cfg=search.options,
         target=aim,
         platform=scenario.platform.description,
         replays=search.replays,

@@ -1,7 +1,7 @@
 """Tuned choices as the files that rankscope, Open MPI and MPICH read.
 
-Only the communicator sizes and the message sizes of the trace are decided. Everything
-else is left to the MPI's own rules.
+Only the communicator sizes and the message sizes at which the trace gains are decided.
+Everything else is left to the MPI's own rules.
 """
 
 import json
@@ -10,7 +10,7 @@ import shlex
 from itertools import pairwise
 from typing import Any
 
-from rankscope.collectives.planner import RULES_KEY
+from rankscope.collectives.planner import RULES_KEY, SELECTOR_KEY
 from rankscope.collectives.rules import NO_RULE
 from rankscope.predict.mpi_algorithms import MPICH, OPEN_MPI, MpichLibrary
 from rankscope.predict.tune import Choice, Tuning, make_rules
@@ -27,7 +27,14 @@ _LARGEST_MPICH_BOUND = 2**31 - 1
 
 
 def _exportable(tuning: Tuning) -> list[Choice]:
-    return [choice for choice in tuning.choices if choice.best in choice.alone]
+    """Return the choices to write: those that the MPI has and would not make anyway."""
+    is_own_selector = tuning.cfg.get(SELECTOR_KEY) == tuning.target.selector
+
+    def is_own(choice: Choice) -> bool:
+        is_forced = f"smpi/{choice.calls.operation}" in tuning.cfg
+        return is_own_selector and not is_forced and choice.best == choice.current
+
+    return [c for c in tuning.choices if c.best in c.alone and not is_own(c)]
 
 
 def settings_text(tuning: Tuning) -> str:

@@ -1,6 +1,5 @@
 """The outcome of tuning, for people and as JSON."""
 
-from rankscope.collectives.planner import SELECTOR_KEY
 from rankscope.predict.call_classes import CallClass
 from rankscope.predict.tune import Choice, Tuning
 from rankscope.report.mpi_settings import environment, settings_text, usage
@@ -42,9 +41,10 @@ def tuning_text(tuning: Tuning, path: str | None, paint: Palette = PLAIN) -> str
         rows = [[*heads, "saves"], *map(_row, tuning.choices)]
         lines += [*table(rows, "<>>><><>>"), ""]
     tried = "every candidate" if tuning.is_exhaustive else "the best few; see --top"
+    options = " ".join(f"{key}:{value}" for key, value in tuning.cfg.items())
     setting = [
         ["Platform", tuning.platform],
-        ["Baseline", f"the {tuning.cfg.get(SELECTOR_KEY, 'configured')} algorithms"],
+        ["Baseline", options or "the default algorithms"],
         ["Tried", f"{counted(tuning.replays, 'replay')} of the trace, with {tried}"],
     ]
     if tuning.target.library is not None:
