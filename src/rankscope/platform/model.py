@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from rankscope.errors import InputError
+from rankscope.platform.calibrated import options_of
 from rankscope.platform.cluster import Cluster, ClusterPart
 from rankscope.platform.names import HostNames
 from rankscope.platform.resources import Host, Link, Part
@@ -41,7 +42,7 @@ class Platform:
         self.root = root
         self.parts = parts
         self.names = names
-        self.config = config
+        self.config = self.simgrid_config = config
         self.config_places = config_places  # where a file sets each key
         self.warnings = warnings
         # It stands for a kind of machine: ranks fill its hosts, whose names are free.
@@ -55,6 +56,7 @@ class Platform:
         part = parts[bisect_right(self._first_hosts, 0) - 1]
         if isinstance(part, ClusterPart) and part.host_count == self.host_count:
             self.cluster = part.cluster
+            self.config = {**config, **options_of(part.cluster)}
             self.host, self.link = part.host, part.link
             self.route = part.zone.topology.route
 
@@ -107,7 +109,12 @@ class Platform:
         return self._with_parts([first, *self.parts[1:]])
 
     def _with_parts(self, parts: Sequence[Part]) -> "Platform":
-        settings = self.config, self.config_places, self.warnings, self.is_generic
+        settings = (
+            self.simgrid_config,
+            self.config_places,
+            self.warnings,
+            self.is_generic,
+        )
         return Platform(self.name, self.root, parts, self.names, *settings)
 
     def _part_of_host(self, index: int) -> Part:

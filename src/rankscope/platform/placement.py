@@ -6,6 +6,7 @@ from itertools import cycle, islice, repeat
 
 from rankscope.errors import InputError, suggest
 from rankscope.files import StrPath
+from rankscope.platform.calibrated import SLOTS_PROPERTY
 from rankscope.platform.cluster import ClusterPart
 from rankscope.platform.hostfile import HostLine, read_host_lines, read_hostfile
 from rankscope.platform.model import Platform
@@ -89,7 +90,8 @@ def _cores(platform: Platform) -> Iterator[Slots]:
     for part in platform.parts:
         indices = range(part.first_host, part.first_host + part.host_count)
         if isinstance(part, ClusterPart):
-            yield from zip(indices, repeat(part.cluster.cores))
+            slots = part.cluster.properties.get(SLOTS_PROPERTY, part.cluster.cores)
+            yield from zip(indices, repeat(int(slots)))
         else:
             yield from ((index, part.host(index).cores) for index in indices)
 

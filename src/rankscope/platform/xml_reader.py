@@ -6,6 +6,13 @@ from collections.abc import Callable
 from rankscope.errors import InputError
 from rankscope.files import StrPath, read_text
 from rankscope.platform.builder import PlatformBuilder
+from rankscope.platform.calibrated import (
+    FORMAT_PROPERTY,
+    FORMAT_VERSION,
+    OPTION_PREFIX,
+    SLOTS_PROPERTY,
+    carry_over,
+)
 from rankscope.platform.cluster import Cluster
 from rankscope.platform.model import Platform
 from rankscope.platform.names import is_number, parse_radical, resize_radical
@@ -14,8 +21,6 @@ from rankscope.platform.resources import DEFAULT_LOOPBACK, Host, Link
 from rankscope.platform.shapes import make_topology, parse_kind
 from rankscope.platform.xml_routes import RouteReader
 from rankscope.platform.xml_syntax import (
-    FORMAT_PROPERTY,
-    FORMAT_VERSION,
     Attributes,
     XmlWalk,
     choice,
@@ -64,6 +69,8 @@ def read_platform(path: StrPath, options: ClusterOptions) -> Platform:
 class _Reader:
     """Has a method for the start of each element, named after it."""
 
+    open_cluster: tuple[Cluster, int, str]  # with its line, and its router's name
+
     def __init__(self, name: str, options: ClusterOptions) -> None:
         self.builder = PlatformBuilder(name)
         self.options = options
@@ -109,6 +116,8 @@ class _Reader:
         if tag == "zone":
             self.connect_host_links()
             self.builder.close_zone()
+        elif tag == "cluster":
+            self.close_cluster()
         elif tag not in self.starts:
             self.routes.close(is_bypass=tag.startswith("bypass"))
 
@@ -153,6 +162,12 @@ class _Reader:
                 cause = f"the platform has format {value!r}, from a newer rankscope"
                 raise InputError(cause, "Upgrade rankscope, or calibrate again.")
             self.is_generic = True
+        elif key == SLOTS_PROPERTY:
+            _count(value, "slots")
+        elif key.startswith(OPTION_PREFIX):
+            self.builder.config_places[key.removeprefix(OPTION_PREFIX)] = (
+                self.walk.where
+            )
         elif owner is self.builder.config:
             self.builder.config_places.setdefault(key, self.walk.where)
             if key == "network/loopback-bw":
@@ -203,9 +218,17 @@ class _Reader:
         kind = parse_kind(element.get("topology", "FLAT"))
         if kind != "FLAT":
             cluster = self.shaped(cluster, kind, element.get("topo_parameters", ""))
+        self.open_cluster = cluster, self.walk.line, element.get("router_id", "")
+
+    def close_cluster(self) -> None:
+        """Add the cluster, now that its properties are known."""
+        cluster, self.walk.line, router = self.open_cluster
         if self.options.given():
-            cluster = self.options.apply(cluster)
-        self.builder.add_cluster(cluster, self.walk.where, element.get("router_id", ""))
+            declared, cluster = cluster, self.options.apply(cluster)
+            if self.is_generic:
+                builder = self.builder
+                cluster, builder.config = carry_over(declared, cluster, builder.config)
+        self.builder.add_cluster(cluster, self.walk.where, router)
 
     def optional_link(
         self, cluster: Attributes, bandwidth_key: str, latency_key: str, policy: str
@@ -295,8 +318,11 @@ def _policy(text: str) -> str:
 
 
 def _cores(element: Attributes) -> int:
-    text = element.get("core", "1").strip()
+    return _count(element.get("core", "1").strip(), "cores")
+
+
+def _count(text: str, what: str) -> int:
     if not is_number(text) or not 0 < int(text) <= MAX_CORES:
-        cause = f"{text!r} is not a number of cores"
+        cause = f"{text!r} is not a number of {what}"
         raise InputError(cause, f"Write a whole number from 1 to {MAX_CORES:,}.")
     return int(text)

@@ -8,10 +8,6 @@ from rankscope.errors import InputError, suggest
 
 Attributes = dict[str, str]
 
-# The property that marks a generic platform written by rankscope, and its version.
-FORMAT_PROPERTY = "rankscope/format"
-FORMAT_VERSION = 1
-
 _OLD_NAMES = {"AS": "zone", "ASroute": "zoneRoute", "bypassASroute": "bypassZoneRoute"}
 _ROUTES = "route zoneRoute bypassRoute bypassZoneRoute"
 

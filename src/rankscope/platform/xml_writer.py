@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 
 from rankscope.errors import InputError
+from rankscope.platform.calibrated import FORMAT_PROPERTY, FORMAT_VERSION
 from rankscope.platform.cluster import Cluster
 from rankscope.platform.model import Platform
 from rankscope.platform.names import format_radical, resize_radical
 from rankscope.platform.shapes import make_topology
-from rankscope.platform.xml_syntax import FORMAT_PROPERTY, FORMAT_VERSION
 
 _ESCAPES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;"}
 _TRANSLATION = str.maketrans(_ESCAPES | {chr(n): f"&#{n};" for n in (9, 10, 13)})
@@ -15,7 +15,7 @@ _TRANSLATION = str.maketrans(_ESCAPES | {chr(n): f"&#{n};" for n in (9, 10, 13)}
 
 def platform_xml(platform: Platform, comment: Sequence[str] = ()) -> str:
     """Return the document. SimGrid needs a topology full, so hosts fill its gaps."""
-    cluster, config = platform.cluster, platform.config
+    cluster, config = platform.cluster, platform.simgrid_config
     if cluster is None:
         cause = "only a preset, or a platform that is one cluster, can be written"
         raise InputError(cause, "Copy the file instead.", platform.name)

@@ -48,6 +48,7 @@ from rankscope.sim.matching import Request
 from rankscope.sim.process import Instance, Process
 from rankscope.sim.scheduler import Scheduler
 from rankscope.sim.settings import Settings
+from rankscope.sim.streams import Stream, Streams
 from rankscope.sim.transport import Transport
 from rankscope.trace.check import check_trace
 from rankscope.trace.model import Trace
@@ -66,6 +67,7 @@ class Engine:
     agenda: Agenda
     scheduler: Scheduler
     transport: Transport
+    streams: Streams | None
     pollers: set[Process]
     failed_tests: cython.long
     failed_polls: cython.long
@@ -82,6 +84,7 @@ class Engine:
         self.agenda = Agenda(self.machine.sharing, settings.precision)
         self.scheduler = Scheduler(self.machine, self.agenda, journal)
         self.transport = Transport(self.scheduler)
+        self.streams = self.transport.streams if self.machine.has_streams else None
         self.processes = []
         self.pollers = set()
 
@@ -98,10 +101,13 @@ class Engine:
             flops_per_unit *= (
                 self.settings.recorded_speed or self.machine.node(hosts[0]).speed
             )
+        first_delay = self.settings.init_delay
+        if trace.is_timed and min(hosts) != max(hosts) and not self.machine.is_ideal:
+            first_delay += self.settings.connect_delay
         instance = Instance(trace, nodes, self.planner, flops_per_unit)
         for rank, program in zip(instance.ranks, trace.programs, strict=True):
             process = Process(instance, rank, program)
-            process.owed = self.settings.init_delay
+            process.owed = first_delay
             self.processes.append(process)
             if start_time:
                 self.scheduler.sleep(process, start_time, STARTING)
@@ -126,6 +132,8 @@ class Engine:
             while (task := self.agenda.pop_due()) is not None:
                 if isinstance(task, Process):
                     self.scheduler.wake(cython.cast(Process, task))
+                elif self.streams is not None and isinstance(task, Stream):
+                    self.streams.advance(cython.cast(Stream, task))
                 else:
                     self.transport.advance(cython.cast(Request, task))
                 events += 1
@@ -178,7 +186,10 @@ class Engine:
                     if process.completion is None:
                         process.call = process.cursor
                         prefetch(process.cursor + 4)
-                    if self.perform(process, process.cursor):
+                    is_done = self.perform(process, process.cursor)
+                    if self.streams is not None:
+                        self.streams.note_action(process, process.cursor)
+                    if is_done:
                         process.cursor += 1
                         process.has_paid = False
                     else:
@@ -260,6 +271,8 @@ class Engine:
         process.stage += 1
         if process.stage == 1:
             process.await_all(NO_SLOT)
+            if self.streams is not None:
+                self.streams.make_progress(process.rank)
         elif process.completion is not None:
             if process.stage == 2 and process.call.amount > 0:
                 self.scheduler.compute(process, process.call.amount, COMPUTING)

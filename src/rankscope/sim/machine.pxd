@@ -44,6 +44,7 @@ cdef class Route(Path):
     cdef double latency
     cdef Protocol sending, receiving
     cdef Node shaper
+    cdef bint is_stream
 
 
 @cython.final
@@ -51,7 +52,7 @@ cdef class Machine:
     cdef object platform, settings
     cdef Sharing sharing
     cdef double weight_s, tcp_window, burst
-    cdef bint is_ideal, has_cross_traffic, has_send_overheads
+    cdef bint is_ideal, has_cross_traffic, has_send_overheads, has_streams
     cdef Protocol remote, local
     cdef dict[object, Node] nodes
     cdef dict[object, Wire] wires

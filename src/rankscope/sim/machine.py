@@ -77,6 +77,7 @@ class Route(Path):
         sending: Protocol
         receiving: Protocol
         shaper: Node | None  # whose token bucket it draws on
+        is_stream: bool
 
 
 class Machine:
@@ -88,6 +89,7 @@ class Machine:
         self.has_cross_traffic = settings.has_cross_traffic
         self.is_ideal = settings.is_ideal
         self.has_send_overheads = False
+        self.has_streams = settings.has_streams and not self.is_ideal
         self.remote = self.protocol(settings)
         self.local = self.protocol(settings.within_host or settings)
         self.nodes: dict[int, Node] = {}
@@ -142,6 +144,7 @@ class Machine:
             else:
                 route.sending, route.receiving = source.remote, target.remote
                 route.shaper = source if self.burst else None
+                route.is_stream = self.has_streams
         return route
 
     def make_route(self, source: cython.Py_ssize_t, target: cython.Py_ssize_t) -> Route:

@@ -96,6 +96,9 @@ class Settings(NamedTuple):
     ends_with_barrier: bool = False
     recorded_speed: float | None = None
     burst: float = 0
+    has_streams: bool = False
+    send_buffer: float = 0
+    connect_delay: float = 0
     is_ideal: bool = False  # messages take no time
     within_host: "Settings | None" = None  # for messages between ranks on one host
 
@@ -110,6 +113,9 @@ _OPTIONS: dict[str, tuple[str, Callable[[str], object]]] = {
     "smpi/bw-factor": ("bandwidth_factor", _bandwidth_factors),
     "network/weight-S": ("weight_s", _number),
     "network/burst": ("burst", parse_size),
+    "network/streams": ("has_streams", _switch),
+    "network/send-buffer": ("send_buffer", parse_size),
+    "network/connect": ("connect_delay", parse_time),
     "network/TCP-gamma": ("tcp_window", _number),
     "network/crosstraffic": ("has_cross_traffic", _switch),
     "surf/precision": ("precision", parse_time),

@@ -5,6 +5,7 @@ from rankscope.sim.machine cimport Node, Protocol, Route
 from rankscope.sim.matching cimport Request
 from rankscope.sim.process cimport Process, Rank
 from rankscope.sim.scheduler cimport Scheduler
+from rankscope.sim.streams cimport Streams
 from rankscope.trace.action cimport Action
 
 
@@ -14,6 +15,7 @@ cdef class Transport:
     cdef Agenda agenda
     cdef long request_count, channel_count
     cdef dict probes
+    cdef Streams streams
 
     cdef double send_overhead(self, Process process, Action* send) except -1
     cdef Request request(self, Process process, Action* action)

@@ -10,6 +10,7 @@ import cython
 from cython.cimports.rankscope.trace.action import (
     ANY,
     BUFFERED,
+    IRECV,
     ISEND,
     NOBODY,
     STANDARD,
@@ -23,6 +24,7 @@ from rankscope.sim.machine import Node, Protocol, Route
 from rankscope.sim.matching import Request
 from rankscope.sim.process import Process, Rank
 from rankscope.sim.scheduler import Scheduler
+from rankscope.sim.streams import Streams
 from rankscope.trace.dialects import DERIVED, PACKED
 
 ENVELOPE = cython.declare(cython.double, 16)  # bytes that travel with each payload
@@ -71,10 +73,19 @@ def _is_detached(send: cython.pointer[Action], protocol: Protocol) -> cython.bin
     return is_small or send.mode == BUFFERED
 
 
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _latency(send: Request) -> cython.double:
+    factor: cython.double = send.route.sending.latency_factor.at(send.size + ENVELOPE)
+    return factor * send.route.latency
+
+
 class Transport:
     def __init__(self, scheduler: Scheduler) -> None:
         self.scheduler, self.agenda = scheduler, scheduler.agenda
         self.request_count = self.channel_count = 0
+        self.streams = Streams(scheduler)
         self.probes: dict[Rank, Request] = {}  # of the ranks that are blocked in one
 
     def send_overhead(
@@ -120,6 +131,10 @@ class Transport:
         send.is_eager = send.is_detached and send.size < route.sending.eager_below
         if send.is_eager:
             self.launch(send, process)
+        if route.is_stream:
+            is_exchange = action + 1 < process.end and action[1].kind == IRECV
+            is_exchange &= action.kind == ISEND
+            self.streams.begin(send, target, _latency(send), is_exchange)
         receive = target.mailbox.post_send(send, channel)
         if receive is not None:
             self.pair(send, receive, process)
@@ -180,9 +195,10 @@ class Transport:
 
     def launch(self, send: Request, last: Process) -> cython.void:
         send.started_at, send.cause = self.agenda.now, last.cause
-        factor = send.route.sending.latency_factor.at(send.size + ENVELOPE)
-        send.latency = send.route.latency * factor
-        if send.latency > 0:
+        send.latency = _latency(send)
+        if send.route.is_stream:
+            self.streams.note_match(send)
+        elif send.latency > 0:
             self.agenda.after(send.latency, send)
         else:
             send.is_draining = self.scheduler.machine.is_ideal  # and so it arrives
@@ -199,6 +215,8 @@ class Transport:
             self.agenda.after_work(send.route, send.work, send)
             return
         send.has_arrived = True
+        if send.route.is_stream:
+            self.streams.note_arrival(send)
         if self.scheduler.journal is not None:
             self.scheduler.journal.note_arrival(send, self.agenda.now)
         if not send.is_detached:
