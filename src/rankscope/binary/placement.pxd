@@ -41,10 +41,14 @@ cdef class Placer:
     cdef void _place_by_markers(self, Position test) except *
     cdef bint _is_header(self, Position marker) except -1
     cdef Position _marked_test(self) except *
+    cdef Position _keyword_from(self, Position marker) except *
+    cdef bint _has_code(self, int line) except -1
     cdef void _skip_lambdas(self, int test_line) except *
+    cdef bint _is_lone_brace(self, Position marker) except -1
+    cdef Position _marker_before(self, Position limit) noexcept
     cdef bint _is_directive(self, Position test) except -1
     cdef void _place_by_code(self, Position test) except *
     cdef bint _inner_loop_by(self, int line) except -1
     cdef void _measure(self) except *
     cdef void _place_governed(self, Loop loop, int governed_line) except *
-    cdef int _line_before(self, Loop loop) noexcept
+    cdef int _line_before(self, Loop loop) except -1

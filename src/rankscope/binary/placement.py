@@ -22,6 +22,7 @@ _TRANSFERS = cython.declare(cython.int, 1)
 _ALL_CODE = cython.declare(cython.int, 2)
 
 _NOWHERE = cython.declare(Position, Position(0, INT_MAX, 0))
+_PRAGMA_COLUMN = cython.declare(cython.int, 9)  # of "omp", which gcc points at
 _LONGEST_HEADER = cython.declare(cython.int, 5)  # lines, up to the first statement
 
 
@@ -287,10 +288,30 @@ class Placer:
             loop.headless = not self._is_header(marker)
         elif self.simd and len(loop.blocks) == 1 and marked.line == INT_MAX:
             loop.headless = test.line >= loop.last_line and not self._is_header(marker)
+        if not loop.headless and loop.first.line < test.line:
+            loop.position = self._keyword_from(marker)
         child: Loop
         for child in loop.children:  # as in a loop that hands out chunks
             if self.openmp and child.headless and child.first.line == loop.first.line:
                 loop.headless = True
+
+    def _keyword_from(self, marker: Position) -> Position:
+        """Pass the markers of empty statements above a ``do`` or ``for (;;)``."""
+        for _ in range(_LONGEST_HEADER):
+            self.floor = marker.line + 1
+            following: Position = self._earliest_marker(0)
+            if following.column != marker.column or (
+                self._has_code(marker.line) or self._has_code(following.line)
+            ):
+                break
+            marker = following
+        return marker
+
+    def _has_code(self, line: cython.int) -> cython.bint:
+        for index in range(self.op_count):
+            if self.sites.position_in(self.ops[index], self.loop.context).line == line:
+                return True
+        return self._inner_loop_by(line)
 
     def _skip_lambdas(self, test_line: cython.int) -> cython.void:
         """Ignore the markers that a lambda defined above the loop leaves in it."""
@@ -308,18 +329,35 @@ class Placer:
         if self._inner_loop_by(marker.line):
             return False
         has_body: cython.bint = self.loop.last_line > marker.line
+        is_if: cython.bint = False
+        parts: cython.int = 0
+        indent: cython.int = INT_MAX
         for index in range(self.op_count):
             op: cython.int = self.ops[index]
             line: cython.int = self.sites.position_in(op, self.loop.context).line
-            if line == marker.line and self.graph.ops[op].flow == BRANCH and has_body:
-                return False  # an "if", from which the rest is indented too
+            is_if |= line == marker.line and self.graph.ops[op].flow == BRANCH
             for at in range(self._first_own_row(op), self.sites.sites[op].end_row):
                 row = self.sites.rows + at
                 if row.begins_statement and row.file == marker.file:
-                    if row.line > marker.line and row.column == marker.column:
-                        return False  # The next statement lines up with it.
-                    has_body |= row.line == marker.line and row.column > marker.column
-        return has_body
+                    if row.line == marker.line and row.column > marker.column:
+                        parts += 1
+                    elif row.line > marker.line:
+                        indent = min(indent, row.column)
+        if indent == marker.column:
+            return False  # The next statement lines up with it.
+        if parts or indent < marker.column:
+            return True  # It has a condition and a step, or ends in a brace.
+        return has_body and not is_if and not self._is_lone_brace(marker)
+
+    def _is_lone_brace(self, marker: Position) -> cython.bint:
+        """Recognise the marker that C++ has for a ``{`` below a governed header."""
+        if self.sites.unit.language != "c++":
+            return False
+        before: Position = self._marker_before(marker)
+        below: cython.bint = before.line < marker.line - 1 and (
+            before.line == self.directive_line or before.column == _PRAGMA_COLUMN
+        )
+        return below
 
     def _inner_loop_by(self, line: cython.int) -> cython.bint:
         """Return whether an inner loop of this function starts on or above a line."""
@@ -394,18 +432,36 @@ class Placer:
             self._place_governed(child, governed_line)
 
     def _line_before(self, loop: Loop) -> cython.int:
-        """Return the line that computes a loop's bounds, or else that above its body.
-
-        Only work-sharing loops in C and C++ have the former.
-        """
-        body: cython.int = loop.first.line
+        """Return the header's line, if anything is left of it, or else guess."""
+        body: Position = loop.first
         found: cython.int = 0
-        for op in range(self.graph.op_count):
-            position = self.sites.position_in(op, loop.context)
-            inside = loop.holds(self.finder.visits[self.graph.links[op].block].loop)
-            if position.file == loop.first.file and found < position.line < body:
-                found = found if inside else position.line
-        near: cython.bint = found > max(self.directive_line, body - _LONGEST_HEADER)
-        if near and self.openmp and self.has_markers:
+        if self.has_markers and self.sites.unit.language == "c++":
+            brace: Position = self._marker_before(body)
+            while brace.line and brace.column == body.column:
+                body, brace = brace, self._marker_before(brace)
+            found = brace.line if brace.column > max(body.column, _PRAGMA_COLUMN) else 0
+        elif self.has_markers and self.openmp:  # In C it computes the loop's bounds.
+            for op in range(self.graph.op_count):
+                position = self.sites.position_in(op, loop.context)
+                inside = loop.holds(self.finder.visits[self.graph.links[op].block].loop)
+                if position.file == body.file and found < position.line < body.line:
+                    found = found if inside else position.line
+        if found > max(self.directive_line, body.line - _LONGEST_HEADER):
             return found
-        return max(body - 1, 1)
+        above: cython.int = max(body.line - 1, 1)
+        return above
+
+    def _marker_before(self, limit: Position) -> Position:
+        """Return the last marker of the procedure on a line above a position."""
+        found = Position(limit.file, 0, 0)
+        for op in range(self.graph.op_count):
+            site = self.sites.sites + op
+            for index in range(site.first_row, site.end_row):
+                row = self.sites.rows + index
+                if row.begins_statement and row.file == limit.file:
+                    later: cython.bint = row.line > found.line or (
+                        row.line == found.line and row.column > found.column
+                    )
+                    if later and row.line < limit.line:
+                        found = Position(row.file, row.line, row.column)
+        return found

@@ -30,4 +30,4 @@ cdef class Recovery:
     cdef tuple _names(self, uint64_t entry, Function function)
     cdef void _shape_loops(self, Loop root, bint has_lines, int directive_line) except *
     cdef void _describe(self, Loop outer) except *
-    cdef bint _calls_openmp(self) except -1
+    cdef bint _shares_work(self) except -1

@@ -27,7 +27,13 @@ if TYPE_CHECKING:
     # Procedures, the strings that their records refer to, and warnings.
     Batch = tuple[list[Packed], list[str], list[str]]
 
-_OPENMP_RUNTIME = ("GOMP_", "omp_get_", "__kmpc_")
+_WORK_SHARING = (
+    "GOMP_loop",
+    "GOMP_sections",
+    "omp_get_thread_num",
+    "__kmpc_for",
+    "__kmpc_dispatch",
+)
 
 
 class Recovery:
@@ -38,7 +44,7 @@ class Recovery:
         self.layout = layout
         self.options = options
         self.debug_info: DebugInfo = symboliser.debug_info
-        self.links_openmp = any(map(symboliser.symbols.mentions, _OPENMP_RUNTIME))
+        self.links_openmp = any(map(symboliser.symbols.mentions, _WORK_SHARING))
         self.callees: dict[int, str] = {}
         decoder = symboliser.decoder
         returns = Returns(decoder, symboliser.symbols, layout)
@@ -116,7 +122,7 @@ class Recovery:
         options = self.options
         if not options.irreducible_loops:
             self.normaliser.dissolve_irreducible(root)
-        openmp: cython.bint = directive_line > 0 or self._calls_openmp()
+        openmp: cython.bint = directive_line > 0 or self._shares_work()
         if openmp and options.runtime_loops:
             self.normaliser.dissolve_runtime_loops(root)
         self.finder.number(root, 0)
@@ -138,12 +144,10 @@ class Recovery:
             loop.vector_bits = self.finder.vector_bits(loop)
             self._describe(loop)
 
-    def _calls_openmp(self) -> cython.bint:
+    def _shares_work(self) -> cython.bint:
         if self.links_openmp:
             for index in range(self.graph.op_count):
                 op = self.graph.ops + index
-                if op.flow == CALL and self.callee(op.target).startswith(
-                    _OPENMP_RUNTIME
-                ):
+                if op.flow == CALL and self.callee(op.target).startswith(_WORK_SHARING):
                     return True
         return False

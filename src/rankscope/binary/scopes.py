@@ -3,9 +3,23 @@
 Ranges are half-open, in link-time addresses. An unknown file or line is ``None``.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 Range = tuple[int, int]
+
+
+def join_ranges(groups: Iterable[list[Range]]) -> list[Range]:
+    """Return the union of sorted lists of ranges that do not overlap."""
+    first, *others = [*groups] or [[]]
+    if not others:
+        return first
+    joined: list[Range] = []
+    for start, end in sorted(chain(first, *others)):
+        if joined and joined[-1][1] == start:
+            start = joined.pop()[0]
+        joined.append((start, end))
+    return joined
 
 
 class Scope:
@@ -19,14 +33,7 @@ class Scope:
     @property
     def ranges(self) -> list[Range]:
         """The addresses of all the statements within it, sorted and joined."""
-        joined: list[Range] = []
-        for start, end in sorted(
-            each for child in self.children for each in child.ranges
-        ):
-            if joined and joined[-1][1] == start:
-                start = joined.pop()[0]
-            joined.append((start, end))
-        return joined
+        return join_ranges(child.ranges for child in self.children)
 
     def walk(self) -> "Iterator[Scope]":
         """Yield this scope and all those within it, in preorder."""

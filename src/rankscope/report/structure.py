@@ -3,8 +3,9 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
+from typing import Any
 
-from rankscope.binary.scopes import Inline, Loop, Range, Scope, Statement
+from rankscope.binary.scopes import Inline, Loop, Range, Scope, Statement, join_ranges
 from rankscope.binary.structure import Procedure, Structure
 from rankscope.report.terminal import PLAIN, Palette
 
@@ -108,10 +109,18 @@ def procedure_document(procedure: Procedure) -> dict[str, object]:
     }
 
 
-def _document(scope: Scope) -> dict[str, object]:
-    document = {"kind": scope.kind, "file": scope.file, "line": scope.line}
-    details: dict[str, object] = {}
-    if not isinstance(scope, Statement):
-        details = {name: getattr(scope, name) for name in scope.__slots__}
+def _document(scope: Scope) -> dict[str, Any]:
+    document: dict[str, Any] = {
+        "kind": scope.kind,
+        "file": scope.file,
+        "line": scope.line,
+    }
+    if isinstance(scope, Statement):
+        document["ranges"], document["children"] = scope.ranges, ()
+        return document
+    for detail in scope.__slots__:
+        document[detail] = getattr(scope, detail)
     children = [_document(child) for child in scope.children]
-    return {**document, **details, "ranges": scope.ranges, "children": children}
+    document["ranges"] = join_ranges([child["ranges"] for child in children])
+    document["children"] = children
+    return document

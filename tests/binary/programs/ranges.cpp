@@ -93,3 +93,26 @@ float dot(int n, const float *x, const float *y)
         sum += x[i] * y[i];
     return sum;
 }
+
+void braces_below(long n, double *x, double *y)
+{
+#pragma omp parallel for firstprivate(n)
+    for (long i = 0; i < n; ++i) // LOOP depth=1
+    {
+        double half = x[i] / 2;
+        y[i] += half;
+    }
+#pragma omp parallel
+    {
+#pragma omp for nowait
+        for (long i = 0; i < n; ++i) // LOOP depth=1
+            x[i] = y[i] * y[i];
+#pragma omp for \
+    schedule(static)
+        for (long i = 0; i < n; ++i) { // LOOP depth=1
+
+            consume(i);
+            y[i] = 0;
+        }
+    }
+}
