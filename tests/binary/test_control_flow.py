@@ -147,6 +147,14 @@ def test_a_stripped_binary_has_the_same_procedures_and_loops(tmp_path, name):
             assert twin.name in (each.name, f"<unknown procedure> {each.entry:#x}")
 
 
+def test_the_plt_is_no_cold_part_of_the_start_up_code(tmp_path):
+    (tmp_path / "main.c").write_text('int puts(const char *); int main() { puts(""); }')
+    run("gcc", "-s", "main.c", cwd=tmp_path)
+    assert {len(each.ranges) for each in structure(tmp_path / "a.out").procedures} == {
+        1
+    }
+
+
 def test_call_targets_divide_code_without_symbols_or_unwind_tables(tmp_path):
     binary = library("control.c", flags=("-O2", "-fno-asynchronous-unwind-tables"))
     stripped = shutil.copy(binary, tmp_path)

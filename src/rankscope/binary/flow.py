@@ -105,7 +105,7 @@ class FlowGraph:
 
     def describe(self, entry: uint64_t) -> list[tuple[int, int, list[int]]]:
         """Build a procedure, and return each block's start, end and successors."""
-        self.build(entry, self.layout.parts[entry])
+        self.build(entry, self.layout.parts_of(entry))
         starts = [
             self.ops[self.blocks[at].first].address for at in range(self.block_count)
         ]

@@ -5,7 +5,7 @@ Symbols come first, then unwind entries, then the targets of calls into what is 
 No byte belongs to two procedures, and a cold part belongs to its parent.
 """
 
-from bisect import bisect_right
+from bisect import bisect_right, insort
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
@@ -23,7 +23,7 @@ _STUB_SECTIONS = (".plt", ".iplt")
 
 
 class Layout:
-    """Where the procedures are. ``parts`` gives their ranges, by entry address."""
+    """Where the procedures are. Each is known by the address of its entry."""
 
     def __init__(self, decoder: Decoder, symbols: SymbolTable) -> None:
         self._decoder = decoder
@@ -34,16 +34,28 @@ class Layout:
         self._frames = {frame.start: frame for frame in frames}
         self.stubs: dict[int, int] = {}
         """By address: the GOT slot that each PLT stub jumps through."""
+        self._plt: dict[int, int] = {}
         self._ends = self._divide()
         self._starts = sorted(self._ends)
-        self._parents = dict(self._cold_parts(frames))
-        self.parts = {
-            start: [(start, self._ends[start])]
-            for start in self._starts
-            if start not in self._parents
-        }
-        for start, parent in self._parents.items():
-            self.parts[parent] = sorted([*self.parts[parent], self.part_at(start)])
+        # A cold part is suspected from the tables, and confirmed when it matters.
+        self._suspects: dict[int, int] = {}
+        self._confirmed: dict[int, bool] = {}
+        self._suspect_cold_parts(frames)
+        self._suspects_of: dict[int, list[int]] = {}
+        for part, parent in self._suspects.items():
+            self._suspects_of.setdefault(parent, []).append(part)
+
+    def entries(self) -> list[int]:
+        """Return the entries of all procedures, in order."""
+        return [start for start in self._starts if self._owner(start) == start]
+
+    def parts_of(self, entry: int) -> list[Range]:
+        """Return the sorted ranges of a procedure: its body and its cold parts."""
+        parts = [(entry, self._ends[entry])]
+        for part in self._suspects_of.get(entry, ()):
+            if self._owner(part) == entry:
+                insort(parts, (part, self._ends[part]))
+        return parts
 
     def part_at(self, address: int) -> Range:
         """Return the contiguous code around an address, or an empty range."""
@@ -55,7 +67,7 @@ class Layout:
     def entry_of(self, address: int) -> int | None:
         """Return the entry of the procedure that holds an address."""
         start, end = self.part_at(address)
-        return self._parents.get(start, start) if start < end else None
+        return self._owner(start) if start < end else None
 
     def import_at(self, address: int) -> str | None:
         """Return the symbol that a PLT stub or a GOT slot leads to."""
@@ -93,7 +105,7 @@ class Layout:
                 code = self._elf.read(low, high - low)
                 stubs = dict(self._decoder.architecture.stubs(code, low))
                 self.stubs |= stubs
-                ends.update(pairwise([*sorted({low, *stubs}), high]))
+                self._plt.update(pairwise([*sorted({low, *stubs}), high]))
                 continue
             first, last = bisect_right(known, low - 1), bisect_right(known, high - 1)
             covered = low
@@ -101,7 +113,7 @@ class Layout:
                 gaps.append((covered, start))
                 covered = ends[start] = end
             gaps.append((covered, high))
-        return ends | self._divide_gaps(gaps, ends)
+        return self._plt | ends | self._divide_gaps(gaps, ends)
 
     def _extents(self, starts: list[int], limit: int) -> Iterator[Range]:
         sizes, frames = self._sizes, self._frames
@@ -143,42 +155,48 @@ class Layout:
             found.update(pairwise([start, *entries[first:last], end]))
         return found
 
-    def _cold_parts(self, frames: list[FrameEntry]) -> Iterator[tuple[int, int]]:
-        """Yield the start of each cold part, with its parent's entry."""
-        named = self._symbols.containing(".cold")
+    def _suspect_cold_parts(self, frames: list[FrameEntry]) -> None:
         cold = {
             symbol.address: name
-            for symbol in named
-            if (name := cold_parent(symbol.name)) and symbol.address in self._ends
+            for symbol in self._symbols.containing(".cold")
+            if (name := cold_parent(symbol.name))
         }
-        # Compilers write a cold part's unwind entry right after its parent's.
         parents: dict[int, int] = {}
+        # Compilers write a cold part's unwind entry right after its parent's.
         for before, frame in pairwise(frames):
-            if frame.start in cold:
-                aliases = self._symbols.aliases(before.start)
-                if any(alias.name == cold[frame.start] for alias in aliases):
-                    parents[frame.start] = before.start
-            elif frame.start < before.start and self._is_unnamed_part(frame, before):
-                parents[frame.start] = before.start
-        for start in cold.keys() - parents.keys():
-            if len(candidates := self._symbols.addresses_of(cold[start])) == 1:
-                parents[start] = candidates[0]
-        for start, parent in parents.items():
-            if parent in self._ends and parent not in parents:
-                yield start, parent
+            part, parent = frame.start, before.start
+            if part in cold:
+                if any(
+                    each.name == cold[part] for each in self._symbols.aliases(parent)
+                ):
+                    parents[part] = parent
+            elif part < parent and part not in self._sizes:
+                parents[part] = parent
+        for part in cold.keys() - parents.keys():
+            if len(candidates := self._symbols.addresses_of(cold[part])) == 1:
+                parents[part] = candidates[0]
+        for part, parent in parents.items():
+            if part in self._ends and parent in self._ends and part not in self._plt:
+                self._suspects[part] = parent
+                if part in cold or self._frames[part].mid_frame:
+                    self._confirmed[part] = True
 
-    def _is_unnamed_part(self, part: FrameEntry, parent: FrameEntry) -> bool:
-        if part.start in self._sizes or part.start in self.stubs:
+    def _owner(self, start: int) -> int:
+        """Return the entry of the procedure that a stretch of code belongs to."""
+        if self._is_cold_part(start) and not self._is_cold_part(self._suspects[start]):
+            return self._suspects[start]
+        return start
+
+    def _is_cold_part(self, start: int) -> bool:
+        if start not in self._suspects:
             return False
-        if part.start not in self._ends:
-            return False
-        inward = {
-            flow
-            for flow, target in self._decoder.transfers(*self.part_at(parent.start))
-            if part.start <= target < part.end
-        }
-        # A plain jump alone may be a tail call.
-        return "call" not in inward and (part.mid_frame or "branch" in inward)
+        if start not in self._confirmed:
+            end, parent = self._ends[start], self.part_at(self._suspects[start])
+            transfers = self._decoder.transfers(*parent)
+            inward = {flow for flow, target in transfers if start <= target < end}
+            # A plain jump alone may be a tail call.
+            self._confirmed[start] = "branch" in inward and "call" not in inward
+        return self._confirmed[start]
 
 
 def _size(ranges: Iterable[Range]) -> int:

@@ -81,7 +81,7 @@ class Recovery:
         return self.callees[target]
 
     def _procedure(self, entry: uint64_t, unit: Unit | None) -> "Packed":
-        parts = self.layout.parts[entry]
+        parts = self.layout.parts_of(entry)
         self.graph.build(entry, parts)
         function = self._declaration(unit, entry)
         self.sites.map(self.graph, unit, function)

@@ -148,7 +148,7 @@ class Analyser:
         from fnmatch import fnmatchcase
 
         entries = []
-        for entry in self.layout.parts:
+        for entry in self.layout.entries():
             name, link_name = self._recovery.names(entry)
             whole = name.removesuffix(REGION_SUFFIX)
             forms = {name, whole, whole.partition("(")[0], link_name or name}
@@ -167,9 +167,8 @@ class Analyser:
 
     def _tasks(self, entries: Iterable[int]) -> list[list[int]]:
         """Deal the procedures out by compilation unit, so that each is read once."""
-        parts = self.layout.parts
         entries = sorted(entries, key=self.symboliser.debug_info.unit_number)
-        sizes = [parts[entry][-1][1] - parts[entry][-1][0] for entry in entries]
+        sizes = [end - start for start, end in map(self.layout.part_at, entries)]
         share = max(sum(sizes) // (MOST_TASKS // 2), _SMALLEST_TASK)
         tasks: list[list[int]] = [[]]
         filled = 0
@@ -210,7 +209,9 @@ def recover(
             if batches := entry.load():
                 return Structure(elf, batches)
         analyser = Analyser(elf, options, names)
-        entries = analyser.matching(functions) if functions else analyser.layout.parts
+        entries = (
+            analyser.matching(functions) if functions else analyser.layout.entries()
+        )
         if functions and not entries:
             cause = f"no procedure matches {' or '.join(map(repr, functions))}"
             remedy = "A glob must match the whole name; try '*name*'."
