@@ -64,6 +64,12 @@ def test_open_mpis_table_names_only_algorithms(operation):
             assert name == "default" or not find(operation, name).is_selector
 
 
+def test_a_root_that_gathers_in_place_chooses_as_the_others_do():
+    planner = Planner({"smpi/gather": "ompi"})
+    root = planner.choice(Collective("gather", 0, 0, 2000), 0, range(4))
+    assert root == planner.choice(Collective("gather", 0, 2000, 0), 1, range(4))
+
+
 def test_a_fallback_is_stated_once_in_the_result(tmp_path):
     trace = tmp_path / "trace.txt"
     trace.write_text("".join(f"{rank} alltoall 600000 600000\n" for rank in range(6)))

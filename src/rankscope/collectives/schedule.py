@@ -415,7 +415,9 @@ def _lay_out(comm: Schedule, call: Collective) -> None:
     comm._offset = 0
     comm._own = count * type_size
     comm._is_exchange = operation in ("alltoall", "alltoallv")
-    if operation == "scatter" and comm.rank != comm.root:
+    is_root = comm.rank == comm.root
+    gathers_in_place = operation == "gather" and is_root and count == 0
+    if gathers_in_place or (operation == "scatter" and not is_root):
         count, type_size = recv_count, recv_size
     elif operation in ("scatterv", "alltoallv"):
         comm._counts = send_counts

@@ -23,11 +23,13 @@ from rankscope.predict.scenario import Options, Scenario, load_scenario
 from rankscope.predict.workers import Replayer, job_count, local_workers, time_scenario
 from rankscope.sim.settings import canonical_options
 from rankscope.sim.simulate import Progress, combine_options
+from rankscope.trace.action import IRECV, ISEND
 from rankscope.trace.model import Trace
 
 # By default, the replays of the whole trace hold about this many actions and messages.
 EVENT_BUDGET = 30_000_000
 MOST_STEPS_ALONE = 4_000_000  # for one call, unless the present algorithm has more
+_CROWD = 512  # requests that one rank posts together
 _MOST_PASSES = 3
 _LEAST_GAIN = 1e-6  # of the time; less is the noise of rounding
 _WORTH_WORKERS = 0.005  # seconds of one replay
@@ -200,12 +202,16 @@ class _Search:
 
 
 def _steps_of_all(planner: Planner, calls: CallClass) -> float:
-    """Estimate the steps of one call from those of a rank that is not the root."""
+    """Estimate the cost of one call, in steps, from a rank that is not the root."""
     rank = (calls.sample[0].root - 1) % calls.ranks
     try:
-        return calls.ranks * len(planner.plan(calls.sample[rank], rank, calls.hosts))
+        plan = planner.plan(calls.sample[rank], rank, calls.hosts)
     except TooManySegmentsError:
         return math.inf
+    is_posting = (plan[index].kind in (ISEND, IRECV) for index in range(len(plan)))
+    batches = [len(list(steps)) for posts, steps in groupby(is_posting) if posts]
+    # Messages cost the engine more when very many are under way at once.
+    return calls.ranks * len(plan) * max(1, max(batches, default=0) / _CROWD)
 
 
 def _ruled(scenario: Scenario, rules: Rules) -> Scenario:
