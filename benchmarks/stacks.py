@@ -20,11 +20,9 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
 from mpi_jobs import OPENMPI, PROGRAMS
 from support import COMMAND
 
-from rankscope.binary.address_space import Modules
 from rankscope.live import saved
 from rankscope.live.host_tree import HostTree, ThreadStack
 from rankscope.live.model import Frame
-from rankscope.live.snapshot import Snapshotter
 from rankscope.live.stacks import assemble
 from rankscope.report.stacks import text
 from rankscope.report.terminal import table
@@ -57,8 +55,6 @@ def whole_command(ranks):
             ours.append(timed([COMMAND, "stacks", str(job.pid)]))
             bare.append(timed(loop, OPTIONS="--debuginfo-path=/nonexistent"))
         as_installed.append(timed(loop, OPTIONS=""))
-        with Modules() as modules:
-            processes = Snapshotter(modules).take(pids)
     wall, cpu = map(statistics.median, zip(*ours, strict=True))
     for label, runs in ("without debug files", bare), ("as installed", as_installed):
         peer_wall, peer_cpu = map(statistics.median, zip(*runs, strict=True))
@@ -69,8 +65,6 @@ def whole_command(ranks):
             f"{peer_wall / wall:.1f}x ({peer_cpu / cpu:.1f}x CPU)",
             "10x" if ranks == 96 else "",
         ]
-    held = max(thread.seconds_held for each in processes for thread in each.threads)
-    yield [f"{ranks} ranks; longest hold, as we time it", format_time(held), "", "", ""]
 
 
 def longest_stop(megabytes):

@@ -1,6 +1,7 @@
 /* Preloaded into test jobs, so that a blocked rank sleeps between its polls. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <stdlib.h>
 #include <time.h>
 
 enum { EAGER_POLLS = 200 };
@@ -15,7 +16,9 @@ static void nap(long microseconds)
 int sched_yield(void)
 {
     static long polls;
-    nap(++polls < EAGER_POLLS ? 500 : 5000);
+    const char *size = getenv("OMPI_COMM_WORLD_SIZE");
+    int crowding = size ? 1 + atoi(size) / 12 : 1;
+    nap(crowding * (++polls < EAGER_POLLS / crowding ? 500 : 5000));
     return 0;
 }
 
