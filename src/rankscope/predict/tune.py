@@ -90,6 +90,7 @@ class _Search:
         self.skipped: dict[str, None] = {}
         self.alone: list[dict[str, float]] = []
         self.current_alone: list[float] = []
+        self.events: list[dict[str, int]] = []  # of one call by each candidate
         self.picks: dict[int, str] = {}  # by class
         self.gains = [0.0] * len(self.classes)
         self.time = baseline
@@ -119,7 +120,9 @@ class _Search:
         alone = calls.alone(self.scenario)
         names = list(dict.fromkeys([self.current[index], *self._candidates(calls)]))
         trials = (_ruled(alone, make_rules([(calls, name)])) for name in names)
-        times = dict(zip(names, replayer.times(trials), strict=True))
+        timings = {names[n]: timing for n, timing in sorted(replayer.unordered(trials))}
+        times = {name: timing.simulated_time for name, timing in timings.items()}
+        self.events.append({name: timing.events for name, timing in timings.items()})
         self.current_alone.append(times[names[0]])
         if not self.target.offers(calls, names[0]):
             del times[names[0]]
@@ -156,14 +159,24 @@ class _Search:
             self.classes[i].calls * self.alone[i][name] for i, name in change.items()
         )
 
+    def _added_events(self, change: dict[int, str]) -> int:
+        return sum(
+            self.classes[i].calls
+            * (self.events[i][name] - self.events[i][self.current[i]])
+            for i, name in change.items()
+        )
+
     def improve(self, step: list[int], shortlist: int, replayer: Replayer) -> None:
         """Replay the trace with each change, and keep the best if it gains."""
         now = dict(enumerate(self.current)) | self.picks
         changes = [
             each for each in self._changes(step) if not each.items() <= now.items()
         ]
-        self.is_exhaustive &= len(changes) <= shortlist
-        del changes[shortlist:]
+        count = len(changes)
+        # Only the two favourites may add very many messages to the replay.
+        cheap = (c for c in changes[2:] if self._added_events(c) <= EVENT_BUDGET // 30)
+        changes = [*changes[:2], *cheap][:shortlist]
+        self.is_exhaustive &= len(changes) == count
         trials = (_ruled(self.scenario, self.rules(change)) for change in changes)
         self.replays += len(changes)
         before, kept = self.time, {}
