@@ -120,7 +120,10 @@ class Capture:
         self.sources: dict[str, Source] = {}
 
     def counter(self, rank: int, is_main: bool) -> Counter[int]:
-        return self.counts.setdefault(Threads(rank, is_main), Counter())
+        threads = Threads(rank, is_main)
+        if threads not in self.counts:
+            self.counts[threads] = Counter()
+        return self.counts[threads]
 
     def add_path(self, root: int, path: Iterable[int]) -> int:
         """Return the node of a path of code, given from the outermost frame inward."""
