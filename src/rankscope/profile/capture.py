@@ -12,7 +12,7 @@ from typing import Generic, NamedTuple, TypeVar
 PROCEDURE, LOOP, INLINE, STATEMENT = KINDS = "procedure", "loop", "inline", "statement"
 PERF_EVENT, PTRACE = METHODS = "perf_event", "ptrace"
 # A prime, so that samples do not keep step with a timer or with a program's own clock.
-DEFAULT_RATE = 251.0
+DEFAULT_RATE = 199.0
 DEFAULT_SECONDS = 3.0  # for which a running job is sampled
 
 # The parents of the outermost frames.
