@@ -1,5 +1,7 @@
 """Profiles for tests: of the programs in this folder, or made up path by path."""
 
+import subprocess
+from collections import Counter
 from pathlib import Path
 
 from mpi_jobs import build
@@ -25,7 +27,7 @@ def compiled(source, *flags, compiler="gcc"):
 
 
 def record(folder, *command, options=(), rate=997, **keywords):
-    """Return the finished ``rankscope record`` command, and the profile that it left."""
+    """Return the finished ``rankscope record``, and the profile that it left."""
     arguments = "-o", folder, "--rate", rate, *options, "--", *command
     return rankscope("record", *arguments, **keywords), read_profile(folder)
 
@@ -38,6 +40,39 @@ def line_of(source, text):
 
 def procedures(profile):
     return {row.name: row for row in profile.flat("procedure")}
+
+
+_VECTORS = "-ftree-vectorize", "-fvect-cost-model=dynamic", "-lm"
+SELF_TIMED = {
+    "C": lambda: compiled("loops.c", *_VECTORS),
+    "C++": lambda: compiled("templates.cpp", compiler="g++"),
+    "Fortran": lambda: compiled("arrays.f90", "-frecursive", compiler="gfortran"),
+    "OpenMP": lambda: compiled("regions.c", "-fopenmp"),
+    "static": lambda: compiled("loops.c", "-static", *_VECTORS),
+}
+
+
+def own_shares(output):
+    """Return the share of each loop, by line, that a self-timed program printed."""
+    rows = [line.split() for line in output.splitlines()]
+    *loops, (_, _, total) = rows
+    return {int(line): float(seconds) / float(total) for _, line, seconds in loops}
+
+
+def shares_by_name(profile):
+    """Return each procedure's exclusive share, by its name without parameters."""
+    shares = Counter()
+    for row in profile.flat("procedure"):
+        shares[row.name.partition("(")[0]] += row.exclusive
+    return shares
+
+
+def shares_by_perf(data):
+    """Return the same of LAMMPS's processes, from a file of ``perf record``."""
+    script = "perf", "script", "-i", data, "--comms", "lmp", "-F", "ip,sym"
+    lines = subprocess.check_output(script, text=True).splitlines()
+    counts = Counter(line.split(None, 1)[1].partition("(")[0] for line in lines)
+    return {name: count / len(lines) for name, count in counts.items()}
 
 
 def made_up(paths, rate=100, text=None):

@@ -216,7 +216,7 @@ def test_a_run_with_no_samples_says_why(tmp_path):
     assert rankscope_json("profile", tmp_path / "idle")["flat"] == []
     assert "no samples" in rankscope("diff", *[tmp_path / "idle"] * 2, status=1).stderr
     rankscope("record", "-o", tmp_path / "off", "--no-samples", "--", "true")
-    with pytest.raises(InputError, match="made with --no-samples"):
+    with pytest.raises(InputError, match="without --no-samples"):
         read_profile(tmp_path / "off")
 
 

@@ -146,10 +146,8 @@ def test_diff_in_each_format(saved):
     total = sum(each["change"] for each in document["changes"])
     assert total == pytest.approx(document["after"] - document["before"])
     table = rankscope("diff", saved, STORED, "--format", "csv", "--top", 2).stdout
-    assert [row["before"] for row in csv.DictReader(table.splitlines())] == [
-        "1.0",
-        "0.2",
-    ]
+    befores = [row["before"] for row in csv.DictReader(table.splitlines())]
+    assert befores == ["1.0", "0.0"]
     assert "loop at a.c:11 in solve" in rankscope("diff", saved, STORED).stdout
 
 

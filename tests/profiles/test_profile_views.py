@@ -11,7 +11,7 @@ from profiles.examples import made_up
 from rankscope.errors import InputError
 from rankscope.profile.annotation import annotate
 from rankscope.profile.capture import Capture, folded
-from rankscope.profile.comparison import compare
+from rankscope.profile.comparison import compare_profiles
 from rankscope.profile.model import Profile
 from rankscope.profile.queries import find_scopes, loops_around, share_outside_mpi
 from rankscope.profile.regions import imbalances, regions
@@ -176,7 +176,7 @@ def test_a_change_is_charged_to_loops_that_an_edit_has_moved():
         rate=200,
         text={3: "for new", 6: "for  a", 9: "for b"},
     )
-    comparison = compare(before, after)
+    comparison = compare_profiles(before, after)
     assert changes(comparison) == {9: 5.0, 3: 0.25, 6: 0.0}
     first, _, _, largest, *_ = comparison_text(comparison).splitlines()
     assert first == "CPU time of the mean rank: 4 s in A, 9.25 s in B (+131.2%)"
@@ -188,12 +188,12 @@ def test_scaling_loss():
     four = made_up(
         {"f L3 4": [200] * 4, "f L6 7": [50] * 4, "f 8 > MPI_Bcast": [50] * 4}
     )
-    strong, weak = compare(two, four), compare(two, four, weak=True)
+    strong, weak = compare_profiles(two, four), compare_profiles(two, four, weak=True)
     assert (strong.measure, strong.loss) == ("strong scaling", 0.25)
     assert changes(strong) == {8: 2.0, 6: 1.0, 3: 0.0}
     assert changes(weak) == {3: -2.0, 8: 0.5, 6: 0.0}
     assert "MPI_Bcast at a.c:8 in f" in comparison_text(strong)
-    assert "No change is larger" in comparison_text(compare(two, two))
+    assert "No change is larger" in comparison_text(compare_profiles(two, two))
 
 
 def test_long_names_lose_their_least_telling_parts():
@@ -234,7 +234,7 @@ def test_views_agree_with_one_another(profile):
 
 @given(profiles, profiles)
 def test_changes_add_up_and_so_do_merged_captures(one, other):
-    comparison = compare(one, other)
+    comparison = compare_profiles(one, other)
     total = sum(each.change for each in comparison.changes)
     assert total == pytest.approx(comparison.after - comparison.before, abs=1e-6)
     twice = Capture(one.capture.rate)

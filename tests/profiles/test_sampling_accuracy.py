@@ -1,40 +1,31 @@
 """Programs that time their own loops, beside what their samples say."""
 
 import os
-import subprocess
-from collections import Counter
 
 import pytest
-from profiles.examples import compiled, line_of, procedures, record
+from profiles.examples import (
+    SELF_TIMED,
+    line_of,
+    own_shares,
+    procedures,
+    record,
+    shares_by_name,
+    shares_by_perf,
+)
 from record import applications
 from support import require_program
 
 from rankscope.profile.trees import hot_path, top_down
-
-VECTORS = "-ftree-vectorize", "-fvect-cost-model=dynamic", "-lm"
-CASES = {
-    "C": lambda: compiled("loops.c", *VECTORS),
-    "C++": lambda: compiled("templates.cpp", compiler="g++"),
-    "Fortran": lambda: compiled("arrays.f90", "-frecursive", compiler="gfortran"),
-    "OpenMP": lambda: compiled("regions.c", "-fopenmp"),
-    "static": lambda: compiled("loops.c", "-static", *VECTORS),
-}
-
-
-def own_shares(output):
-    rows = [line.split() for line in output.splitlines()]
-    *loops, (_, _, total) = rows
-    return {int(line): float(seconds) / float(total) for _, line, seconds in loops}
 
 
 def loop_shares(profile):
     return {row.line: row.inclusive for row in profile.flat("loop")}
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", SELF_TIMED)
 def test_each_loop_is_within_three_points_of_its_own_clock(case, tmp_path):
     env = os.environ | {"OMP_NUM_THREADS": "3", "OMP_WAIT_POLICY": "passive"}
-    done, profile = record(tmp_path, CASES[case](), 0.7, env=env)
+    done, profile = record(tmp_path, SELF_TIMED[case](), 0.7, env=env)
     expected, measured = own_shares(done.stdout), loop_shares(profile)
     assert len(expected) >= 2
     assert {x: measured[x] for x in expected} == pytest.approx(expected, abs=0.03)
@@ -44,7 +35,7 @@ def test_each_loop_is_within_three_points_of_its_own_clock(case, tmp_path):
 
 def test_snapshots_measure_the_same(tmp_path):
     options = "--sampler", "ptrace"
-    done, profile = record(tmp_path, CASES["C++"](), 1.5, options=options)
+    done, profile = record(tmp_path, SELF_TIMED["C++"](), 1, options=options)
     expected, measured = own_shares(done.stdout), loop_shares(profile)
     # There are at most 100 snapshots a second, and fewer on a busy machine.
     assert {x: measured[x] for x in expected} == pytest.approx(expected, abs=0.15)
@@ -54,7 +45,7 @@ def test_snapshots_measure_the_same(tmp_path):
 
 
 def test_loops_say_whether_they_are_vectorised(tmp_path):
-    _, profile = record(tmp_path, CASES["C"](), 0.1)
+    _, profile = record(tmp_path, SELF_TIMED["C"](), 0.1)
     loops = {row.line: row for row in profile.flat("loop")}
     vector, scalar = (
         loops[line_of("loops.c", f"/* {x}")] for x in ("vector", "scalar")
@@ -68,7 +59,7 @@ def test_loops_say_whether_they_are_vectorised(tmp_path):
 
 
 def test_inlined_calls_are_nodes_between_their_loops(tmp_path):
-    _, profile = record(tmp_path, CASES["C++"](), 0.1)
+    _, profile = record(tmp_path, SELF_TIMED["C++"](), 0.1)
     (steps,) = [x for x in hot_path(top_down(profile)) if x.scope.line == 33]
     (smooth,) = [x for x in steps.children if x.scope.name == "Grid::smooth(int)"]
     assert (smooth.scope.kind, smooth.call.line) == ("inline", 34)
@@ -82,19 +73,16 @@ def test_procedures_of_lammps_agree_with_perf(tmp_path):
     sample = perf, "record", "-qBN", "-e", "cpu-clock:u", "-F", 2003, "-o", data
     env = os.environ | {"OMPI_MCA_pml": "ob1", "OPENBLAS_NUM_THREADS": "1"}
     env |= {"OMPI_MCA_ess_singleton_isolated": "1"}
-    lammps = applications.lammps(side=10, steps=250)
+    lammps = applications.lammps(side=10, steps=120)
     _, profile = record(tmp_path / "rec", *sample, *lammps, rate=1999, env=env)
-    script = [perf, "script", "-i", data, "-F", "ip,sym"]
-    lines = subprocess.check_output(script, text=True, timeout=60).splitlines()
-    theirs = Counter(line.split(None, 1)[1].partition("(")[0] for line in lines)
-    ours = Counter()
-    for row in profile.flat("procedure"):
-        ours[row.name.partition("(")[0]] += row.exclusive
-
-    def shares(counts):
-        own = {x: n for x, n in counts.items() if x.startswith("LAMMPS_NS::")}
-        return {name: count / sum(own.values()) for name, count in own.items()}
-
-    expected = {name: x for name, x in shares(theirs).items() if x > 0.01}
-    assert len(expected) >= 2
-    assert {x: shares(ours)[x] for x in expected} == pytest.approx(expected, abs=0.03)
+    ours, theirs = (
+        {name: x for name, x in shares.items() if name.startswith("LAMMPS_NS::")}
+        for shares in (shares_by_name(profile), shares_by_perf(data))
+    )
+    scale = sum(ours.values()) / sum(
+        theirs.values()
+    )  # Our samples include perf itself.
+    assert sum(share > 0.01 for share in theirs.values()) >= 2
+    assert {x: ours.get(x, 0) / scale for x in theirs} == pytest.approx(
+        theirs, abs=0.03
+    )

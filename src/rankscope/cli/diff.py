@@ -13,7 +13,7 @@ import argparse
 from rankscope.cli._console import add_json_option, palette, print_json, warn
 from rankscope.cli._sampling_options import row_count
 from rankscope.errors import InputError, UsageError
-from rankscope.profile.comparison import Change, compare
+from rankscope.profile.comparison import Change, compare_profiles
 from rankscope.profile.model import Profile, read_profile
 from rankscope.report.comparison import TOP, comparison_json, comparison_text
 from rankscope.report.spreadsheet import to_csv
@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.json and args.format not in (None, "json"):
         raise UsageError(f"--json and --format {args.format} do not go together")
-    comparison = compare(_read(args.before), _read(args.after), args.weak)
+    comparison = compare_profiles(_read(args.before), _read(args.after), args.weak)
     largest = comparison.changes[: args.top]
     if args.json or args.format == "json":
         print_json(comparison_json(comparison._replace(changes=largest)))

@@ -1,7 +1,7 @@
 """Show where a job's CPU time goes: by loop, inlined call, MPI call site and rank.
 
-Give a folder from 'rankscope record', or a running job to sample for a few seconds.
-Any process will do as a job. Lines and inlined calls need debug information (-g).
+Give a folder from 'rankscope record', a file from --save, or a running job to sample
+for a few seconds. Any process will do as a job. Lines and inlined calls need -g.
 
 Examples:
   rankscope profile solver.rec
@@ -37,6 +37,7 @@ _LEAST_PERCENT = 1.0
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [options] [DIR | FILE | JOB]"
     add_job_arguments(parser)
     add = parser.add_argument
     add("--view", choices=_VIEWS, help="what to show (default: the summary)")

@@ -61,7 +61,7 @@ class _Entry(NamedTuple):
     samples: int
 
 
-def compare(before: Profile, after: Profile, weak: bool = False) -> Comparison:
+def compare_profiles(before: Profile, after: Profile, weak: bool = False) -> Comparison:
     """Compare two profiles. ``weak`` says that the problem grew with the ranks."""
     sizes = len(before.ranks), len(after.ranks)
     scaling = WEAK_SCALING if weak else STRONG_SCALING

@@ -70,6 +70,6 @@ def _unsampled(path: StrPath) -> InputError:
         cause = "there are no samples: 'record' has not yet run for a second"
         remedy = "If it has been killed, record the job again."
     else:
-        cause = "there are no samples: this recording was made with --no-samples"
-        remedy = "Record the job again without it."
+        cause = "there are no samples: this job was recorded without sampling"
+        remedy = "Record it again without --no-samples, on x86-64."
     return InputError(cause, remedy, os.fspath(path))

@@ -48,7 +48,7 @@ def refusal(error: OSError) -> UnavailableError:
 
 
 class _Process:
-    """One program image of a process. If ``rank`` is ``None``, it is only followed."""
+    """A process, from one exec to the next."""
 
     def __init__(
         self, pid: int, rank: int | None, modules: Modules, mapped: Iterable[Mapping]
@@ -82,7 +82,7 @@ class PerfSampler(Sampler):
         )
         self._rings, size = _open_rings()
         self._stack_bytes = min(size // _SAMPLES_IN_RING, _LARGEST_COPY)
-        self._processes: dict[int, _Process] = {}
+        self.processes: dict[int, _Process] = {}
         self._round = 0
         self.descriptors = [ring.descriptor for ring in self._rings]
 
@@ -100,9 +100,6 @@ class PerfSampler(Sampler):
             with suppress(ProcessLookupError):
                 self._add_clocks(tid, rings)
         self._begin(pid, rank, self._mappings_now(pid)).threads.update(threads)
-
-    def covers(self, pid: int) -> bool:
-        return pid in self._processes
 
     def collect(self) -> None:
         self._round += 1
@@ -128,7 +125,7 @@ class PerfSampler(Sampler):
     def stop(self) -> None:
         try:
             self.collect()
-            for pid in list(self._processes):
+            for pid in list(self.processes):
                 self._end(pid)
         finally:
             while self._rings:
@@ -143,19 +140,18 @@ class PerfSampler(Sampler):
         return ProcessSpace(pid, self.modules).mappings()
 
     def _process(self, pid: int) -> _Process:
-        return self._processes.get(pid) or self._begin(
+        return self.processes.get(pid) or self._begin(
             pid, rank_of(pid, None), self._mappings_now(pid)
         )
 
     def _begin(self, pid: int, rank: int | None, mapped: Iterable[Mapping]) -> _Process:
         self._end(pid)
-        if rank is not None:
-            self.capture.counter(rank, True)
-        process = self._processes[pid] = _Process(pid, rank, self.modules, mapped)
+        self.enrol(rank)
+        process = self.processes[pid] = _Process(pid, rank, self.modules, mapped)
         return process
 
     def _end(self, pid: int) -> None:
-        if process := self._processes.pop(pid, None):
+        if process := self.processes.pop(pid, None):
             for tid, stacks in process.deep_stacks.items():
                 self._add_paths(process, tid == pid, stacks.give_up())
 
@@ -167,11 +163,11 @@ class PerfSampler(Sampler):
             self._begin(pid, parent.rank, parent.space.mappings())
 
     def _execute(self, pid: int) -> None:
-        inherited = self._processes[pid].rank if pid in self._processes else NO_RANK
+        inherited = self.processes[pid].rank if pid in self.processes else NO_RANK
         self._begin(pid, rank_of(pid, inherited), ())
 
     def _exit(self, pid: int, tid: int) -> None:
-        if process := self._processes.get(pid):
+        if process := self.processes.get(pid):
             if stacks := process.deep_stacks.pop(tid, None):
                 self._add_paths(process, tid == pid, stacks.give_up())
             process.threads.discard(tid)
@@ -181,7 +177,7 @@ class PerfSampler(Sampler):
     def _lose(self, records: int) -> None:
         """Mappings may be among the lost records, so read them all afresh."""
         self.host = self.host._replace(lost=self.host.lost + records)
-        for pid, process in self._processes.items():
+        for pid, process in self.processes.items():
             known = set(process.space.mappings())
             for mapping in set(self._mappings_now(pid)) - known:
                 process.space.add(mapping)

@@ -31,7 +31,7 @@ class PtraceSampler(Sampler):
     def __init__(self, rate: float, host: Host) -> None:
         super().__init__(rate, host)
         self._snapshotter = Snapshotter(self.modules)
-        self._processes: dict[int, _Process] = {}
+        self.processes: dict[int, _Process] = {}
         self._parent_thread = ""
         self._earlier_children: set[int] = set()
         self._due = self._cost = 0.0
@@ -47,9 +47,6 @@ class PtraceSampler(Sampler):
         for tid in procfs.numbered(f"/proc/{pid}/task"):
             process.counted[tid] = _cpu_seconds(pid, tid)
 
-    def covers(self, pid: int) -> bool:
-        return pid in self._processes
-
     def collect(self) -> None:
         if time.monotonic() >= self._due:
             before = time.process_time()
@@ -62,12 +59,11 @@ class PtraceSampler(Sampler):
         self.interval = max(self._due - time.monotonic(), 0)
 
     def stop(self) -> None:
-        self._processes.clear()
+        self.processes.clear()
 
     def _begin(self, pid: int, rank: int | None) -> _Process:
-        if rank is not None:
-            self.capture.counter(rank, True)
-        process = self._processes[pid] = _Process(pid, rank)
+        self.enrol(rank)
+        process = self.processes[pid] = _Process(pid, rank)
         return process
 
     def _running_threads(self) -> dict[int, list[int]]:
@@ -75,19 +71,19 @@ class PtraceSampler(Sampler):
         if self._parent_thread:
             for pid in _children(self._parent_thread) - self._earlier_children:
                 self._earlier_children.add(pid)
-                if pid not in self._processes:
+                if pid not in self.processes:
                     self._begin(pid, rank_of(pid, NO_RANK))
         running = {}
-        pids = list(self._processes)
+        pids = list(self.processes)
         for pid in pids:
-            process = self._processes[pid]
+            process = self.processes[pid]
             threads = procfs.numbered(f"/proc/{pid}/task")
             if not threads:
-                del self._processes[pid]
+                del self.processes[pid]
                 continue
             if procfs.link(f"/proc/{pid}/exe") not in (process.program, ""):
                 self._begin(pid, rank_of(pid, process.rank)).counted = process.counted
-                process = self._processes[pid]
+                process = self.processes[pid]
             for tid in threads:
                 for child in _children(f"/proc/{pid}/task/{tid}") - set(pids):
                     self._begin(child, rank_of(child, process.rank))
@@ -98,7 +94,7 @@ class PtraceSampler(Sampler):
 
     def _sample(self, running: dict[int, list[int]]) -> None:
         for snapshot in self._snapshotter.take_threads(running) if running else ():
-            pid, process = snapshot.pid, self._processes[snapshot.pid]
+            pid, process = snapshot.pid, self.processes[snapshot.pid]
             assert process.rank is not None
             if snapshot.failure not in (None, EXITED):
                 assert snapshot.failure

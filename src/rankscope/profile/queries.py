@@ -7,7 +7,7 @@ from itertools import takewhile
 from rankscope.errors import InputError, suggest
 from rankscope.profile.annotation import is_same_file
 from rankscope.profile.call_paths import place_of
-from rankscope.profile.capture import INLINE, LOOP, PROCEDURE, Capture, Scope
+from rankscope.profile.capture import COMPLETE, INLINE, LOOP, PROCEDURE, Capture, Scope
 from rankscope.profile.model import Profile
 
 
@@ -21,11 +21,12 @@ def loops_around(capture: Capture) -> dict[tuple[str, int], tuple[Scope, ...]]:
         tuple(scope for scope in place_of(capture, code).scopes if scope.kind == LOOP)
         for code in range(len(capture.code.values))
     ]
-    nests: list[tuple[Scope, ...]] = []
+    nests: dict[int, tuple[Scope, ...]] = {COMPLETE: ()}
     contexts: dict[int, set[tuple[Scope, ...]]] = {}
-    for parent, code in capture.nodes.values:
-        nests.append((nests[parent] if parent >= 0 else ()) + own[code])
-        contexts.setdefault(code, set()).add(nests[-1])
+    for node, (parent, code) in enumerate(capture.nodes.values):
+        if parent in nests:  # Partial stacks say nothing of the callers.
+            nests[node] = nests[parent] + own[code]
+            contexts.setdefault(code, set()).add(nests[node])
     return {
         (code.module, code.address): _common_end(contexts.get(number, [own[number]]))
         for number, code in enumerate(capture.code.values)

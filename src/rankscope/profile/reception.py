@@ -111,6 +111,7 @@ class Reception:
         self.guests.add(pid)
         self.has_had_guests = True
         if self.sampler.covers(pid):
+            self.sampler.identify(pid)
             return
         lineage = procfs.Processes().lineage(pid)
         if any(self.sampler.covers(each.pid) for each in lineage):

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from typing import NamedTuple
 
-from rankscope.errors import RankscopeError
+from rankscope.errors import RankscopeError, UnavailableError
 from rankscope.files import StrPath
 from rankscope.live.jobs import AGENT_VARIABLE
 from rankscope.profile.capture import DEFAULT_RATE, NO_RANK, Capture
@@ -49,16 +49,24 @@ def record_and_sample(
     """
     check_settings(rate, method)
     with ExitStack() as resources:
-        session = _Session(resources, os.path.abspath(path), rate, method)
+        try:
+            session = _Session(resources, os.path.abspath(path), rate, method)
+        except UnavailableError as error:
+            if method:
+                raise
+            return _unsampled(record(command, path), f"no samples: {error.cause}")
         recorded = record(command, path, session.prepare, session.accompany)
         try:
             capture = session.finish(shlex.join(command), recorded)
         except (RankscopeError, OSError) as error:
-            warnings = [*recorded.warnings, f"the profile was not saved: {error}"]
-            return Sampled(recorded._replace(warnings=warnings), None)
+            return _unsampled(recorded, f"the profile was not saved: {error}")
     is_plain = all(threads.rank == NO_RANK for threads in capture.counts)
     warnings = [x for x in recorded.warnings if x != NO_RANKS or not is_plain]
     return Sampled(recorded._replace(warnings=warnings), capture)
+
+
+def _unsampled(recorded: Recorded, reason: str) -> Sampled:
+    return Sampled(recorded._replace(warnings=[*recorded.warnings, reason]), None)
 
 
 class _Session:

@@ -3,8 +3,8 @@
 import os
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Self
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Protocol, Self
 
 from rankscope.binary.address_space import Module, Modules
 from rankscope.binary.elf import ElfFile
@@ -50,7 +50,7 @@ def _size_and_date(elf: ElfFile) -> str:
 def rank_of(pid: int, inherited: int | None) -> int | None:
     """Return the rank that a process works for, or ``None`` if it is not to count.
 
-    One that has exited can no longer tell, and keeps what it ``inherited``.
+    One that does not say, or has exited, keeps what it ``inherited``.
     """
     processes = procfs.Processes()
     process = processes[pid]
@@ -64,7 +64,15 @@ def rank_of(pid: int, inherited: int | None) -> int | None:
     name = process.name
     if launchers.is_launcher(name) or launchers.is_daemon(name) or name == "srun":
         return None
-    return identity.rank if identity else NO_RANK
+    if identity:
+        return identity.rank
+    return NO_RANK if inherited is None else inherited
+
+
+class Followed(Protocol):
+    """A process. If ``rank`` is ``None``, it is followed only for its children."""
+
+    rank: int | None
 
 
 class Sampler(ABC):
@@ -75,6 +83,7 @@ class Sampler(ABC):
     """
 
     interval: float
+    processes: Mapping[int, Followed]
     descriptors: Sequence[int] = ()
 
     def __init__(self, rate: float, host: Host) -> None:
@@ -97,16 +106,27 @@ class Sampler(ABC):
         """
 
     @abstractmethod
-    def covers(self, pid: int) -> bool:
-        """Whether a process is being sampled, as of the last ``collect``."""
-
-    @abstractmethod
     def collect(self) -> None:
         """Add the samples that are due to the capture."""
 
     @abstractmethod
     def stop(self) -> None:
         """Collect what is left, and let the processes go."""
+
+    def covers(self, pid: int) -> bool:
+        """Whether a process is being sampled, as of the last ``collect``."""
+        return pid in self.processes
+
+    def identify(self, pid: int) -> None:
+        """Ask again for a process's rank, which it could not tell during its exec."""
+        process = self.processes[pid]
+        process.rank = rank_of(pid, process.rank)
+        self.enrol(process.rank)
+
+    def enrol(self, rank: int | None) -> None:
+        """Have a rank in the capture, even if it never runs for long enough."""
+        if rank is not None:
+            self.capture.counter(rank, True)
 
     def summary(self) -> Capture:
         """Return the capture, with its host's figures brought up to date."""
