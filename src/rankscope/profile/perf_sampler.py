@@ -24,7 +24,7 @@ from rankscope.profile.capture import NO_RANK, Host
 from rankscope.profile.deep_stacks import DeepStacks, Path
 from rankscope.profile.perf_events import COMM, EXIT, FORK, LOST, MMAP2, SAMPLE, Ring
 from rankscope.profile.sampled_space import SampledSpace
-from rankscope.profile.sampler import Sampler, rank_of
+from rankscope.profile.sampler import Sampler, is_loaders_start, rank_of
 from rankscope.ranks import RankSet
 
 # Every user may lock 512 KiB for each processor, and more as far as 'ulimit -l' allows.
@@ -188,7 +188,7 @@ class PerfSampler(Sampler):
         if process.rank is None:
             return
         sites, complete = process.unwinder.call_path(registers, stack)
-        if complete:
+        if complete or is_loaders_start(sites[-1]):
             counter = self.capture.counter(process.rank, tid == pid)
             counter[self._complete_node(process, sites)] += 1
         elif process.space.mappings():  # Otherwise it is half-way through an exec.

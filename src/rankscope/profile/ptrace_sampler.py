@@ -13,7 +13,7 @@ import time
 from rankscope.live import procfs
 from rankscope.live.snapshot import EXITED, Snapshotter
 from rankscope.profile.capture import NO_RANK, Host
-from rankscope.profile.sampler import Sampler, rank_of
+from rankscope.profile.sampler import Sampler, is_loaders_start, rank_of
 
 _SHORTEST_INTERVAL = 0.01
 _LARGEST_SHARE = 0.1  # of one core, for the sampler itself
@@ -107,7 +107,8 @@ class PtraceSampler(Sampler):
                     process.counted[thread.tid] = counted + weight / self.capture.rate
                     sites = [frame.site for frame in thread.frames]
                     counter = self.capture.counter(process.rank, thread.tid == pid)
-                    counter[self.node_of(sites, thread.complete)] += weight
+                    complete = thread.complete or is_loaders_start(sites[-1])
+                    counter[self.node_of(sites, complete)] += weight
 
 
 def _children(thread_folder: str) -> set[int]:

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from rankscope.binary.unwind import Site
 
 LOWEST_RATE, HIGHEST_RATE = 1, 10_000
+_LOADERS_START = 64  # bytes of code
 UNKNOWN_CODE = Code("[unknown]", "", 0)
 
 
@@ -45,6 +46,14 @@ def stamp_of(elf: ElfFile) -> str:
 def _size_and_date(elf: ElfFile) -> str:
     status = os.fstat(elf.descriptor)
     return f"{status.st_size}@{status.st_mtime_ns}"
+
+
+def is_loaders_start(site: "Site") -> bool:
+    """Whether a process begins here. The loader has no unwind rule that says so."""
+    module = site.module
+    if module is None or module.elf is None or not module.name.startswith("ld-"):
+        return False
+    return bool(0 <= site.link_address - module.elf.entry < _LOADERS_START)
 
 
 def rank_of(pid: int, inherited: int | None) -> int | None:
