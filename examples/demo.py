@@ -86,6 +86,15 @@ def main() -> None:
         print("\nWhy is my job stuck?")
         with hanging_job(Path(scratch)) as job:
             rankscope("stacks", job)
+            rankscope("why", job, status=3)
+
+        print("\nHow would a healthy job run elsewhere?")
+        program, recording = (
+            compiled("heat.c", Path(scratch)),
+            Path(scratch, "heat.rec"),
+        )
+        rankscope("record", "-o", recording, "--", tool("mpiexec"), "-n", 2, program)
+        rankscope("replay", recording, "--platform", "ethernet-10g")
 
 
 if __name__ == "__main__":

@@ -55,15 +55,17 @@ class Contents:
 
     def is_private(self, offset: int, size: int) -> bool:
         # A pointer to a local does not reach the incoming arguments above it.
-        return offset + size <= self.exposed_from or offset >= 0 > self.exposed_from
+        if offset >= 0:
+            return self.exposed_from > -_NOWHERE
+        return offset + size <= self.exposed_from
 
     def expose(self, address: Term) -> None:
         """Note that a value, which may be an address in the frame, is given out."""
         base, offset = split(address)
         if base is FRAME:
-            self.exposed_from = min(self.exposed_from, offset)
-            if offset > 0:
-                self.slots = {at: x for at, x in self.slots.items() if at < 0}
+            self.exposed_from = min(
+                self.exposed_from, offset if offset < 0 else -_NOWHERE
+            )
 
     def cell(self, address: Term) -> Cell | None:
         base, offset = split(address)

@@ -16,7 +16,7 @@ from rankscope.report.verdict import (
 
 _PREDICATES = {
     "outside": ("is outside MPI", "are outside MPI"),
-    "polling": ("polls in vain", "poll in vain"),
+    "polling": ("is polling", "are polling"),
     "threaded": ("has a thread outside MPI", "have threads outside MPI"),
     "stopped": ("is stopped", "are stopped"),
     "finalised": ("has called MPI_Finalize", "have called MPI_Finalize"),
@@ -38,6 +38,8 @@ def _statement(absence: Absence) -> str:
 
 def _headline(diagnosis: Diagnosis) -> str:
     verdict = diagnosis.verdict
+    if verdict.kind == "progressing" and diagnosis.absences:
+        return "Progressing: no rank is blocked in MPI."
     if verdict.cause not in ("gone", "outside"):
         return headline(verdict)
     merged: dict[str, Absence] = {}
@@ -47,7 +49,7 @@ def _headline(diagnosis: Diagnosis) -> str:
     statements = " and ".join(map(_statement, merged.values()))
     if verdict.cause == "gone":
         return f"Deadlock: {statements}, while others still wait."
-    return f"Waiting: {statements}. This is not a deadlock."
+    return f"Waiting: {statements}, while others wait."
 
 
 def _absence_lines(absence: Absence) -> Iterator[str]:

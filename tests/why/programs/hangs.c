@@ -1,7 +1,6 @@
 /* Jobs that hang, chosen by the first argument. Each needs four ranks. */
 #include <mpi.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,6 +10,7 @@
 #define IGNORE MPI_STATUS_IGNORE
 
 static int rank, size, in[4], out[4];
+static const char *gate;
 
 /* Odd and even ranks, each in descending order. The even ones go on to a barrier. */
 static void split(void)
@@ -34,6 +34,25 @@ static void split_mismatch(void)
         MPI_Barrier(most);
     else
         MPI_Allreduce(out, in, 1, MPI_INT, MPI_SUM, most);
+}
+
+/* Peer 0 of an intercommunicator is the other side's first rank. */
+static void bridge(void)
+{
+    MPI_Comm half, across;
+    MPI_Comm_split(WORLD, rank / 2, rank, &half);
+    MPI_Intercomm_create(half, 0, WORLD, rank < 2 ? 2 : 0, 0, &across);
+    if (rank % 2 == 0)
+        MPI_Recv(in, 1, MPI_INT, 0, 4, across, IGNORE);
+}
+
+/* Two ranks are stuck, while the other two keep the transport busy. */
+static void amid_traffic(void)
+{
+    if (rank < 2)
+        MPI_Recv(in, 1, MPI_INT, 1 - rank, 3, WORLD, IGNORE);
+    for (;; usleep(1000))
+        MPI_Sendrecv(out, 1, MPI_INT, rank ^ 1, 0, in, 1, MPI_INT, rank ^ 1, 0, WORLD, IGNORE);
 }
 
 static void waitall(void)
@@ -91,11 +110,11 @@ static void died(void)
     MPI_Recv(in, 1, MPI_INT, 1, 2, WORLD, IGNORE);
 }
 
-static void asleep(void)
+/* This one ends, once the file that the second argument names is there. */
+static void late(void)
 {
-    if (rank == 3)
-        for (;;) /* asleep */
-            sleep(1);
+    while (rank == 3 && access(gate, F_OK))
+        usleep(10000);
 }
 
 static void polling(void)
@@ -138,14 +157,15 @@ static const struct {
     void (*run)(void);
 } cases[] = {
     CASE(split),    CASE(split_mismatch), CASE(waitall),   CASE(wildcard), CASE(large_sends),
-    CASE(exchange), CASE(roots),          CASE(finalised), CASE(died),     CASE(asleep),
-    CASE(polling),  CASE(late_to_reduce), CASE(threads),
+    CASE(exchange), CASE(roots),          CASE(finalised), CASE(died),     CASE(late),
+    CASE(polling),  CASE(late_to_reduce), CASE(threads),   CASE(bridge),   CASE(amid_traffic),
 };
 
 int main(int argc, char **argv)
 {
     int level = strcmp(argv[1], "threads") ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE;
     alarm(120);
+    gate = argv[2];
     MPI_Init_thread(&argc, &argv, level, &level);
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &size);

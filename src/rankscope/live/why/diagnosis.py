@@ -10,11 +10,10 @@ Every other one, and every one that could not be read, may yet release the rest.
 
 from collections import defaultdict
 
-from rankscope.live import launchers
 from rankscope.live.hosts import TIMEOUT, gather
-from rankscope.live.jobs import Job
+from rankscope.live.jobs import Job, still_running
+from rankscope.live.launchers import SLURM
 from rankscope.live.problems import Problem, as_error, grouped
-from rankscope.live.procfs import Process
 from rankscope.live.why import host
 from rankscope.live.why.hints import find_hints
 from rankscope.live.why.model import (
@@ -23,7 +22,6 @@ from rankscope.live.why.model import (
     Diagnosis,
     HostReport,
     Observation,
-    Place,
 )
 from rankscope.live.why.plain import from_plain
 from rankscope.live.why.published import Publications
@@ -42,11 +40,12 @@ def diagnose(job: Job, seconds: float = SECONDS, timeout: float = TIMEOUT) -> Di
     """
     first = _Evidence(job, seconds, timeout)
     diagnosis = first.judge()
-    if diagnosis.verdict.kind != "deadlock" or first.hosts == 1:
+    if diagnosis.verdict.kind != "deadlock" or len(job.ranks) == diagnosis.size:
         return diagnosis
     # Hosts are not watched at quite the same time. A rank that is as it was in an
-    # earlier round has been so in between, when all the others were too.
-    second = _Evidence(job, seconds, timeout)
+    # earlier round has been so in between, when all the others were too. And one that
+    # was missing may only have been slow to start.
+    second = _Evidence(still_running(job) or job, seconds, timeout)
     for rank, now in second.ranks.items():
         if rank not in first.ranks or first.ranks[rank].mark != now.mark:
             second.ranks[rank] = now._replace(activity="moving")
@@ -61,10 +60,11 @@ class _Evidence:
             job, host.watch_host, seconds, None, timeout
         )
         reports = [(each.host, from_plain(HostReport, each.result)) for each in answers]
-        self.hosts = len(reports)
         self.ranks = {x.rank: x for _, report in reports for x in report.observations}
         self._has_traffic = not all(report.is_quiet for _, report in reports)
-        if len(problems) == 1 and _knows_all_hosts(job):
+        # A missing rank has died only if it cannot be on a host that is out of sight.
+        started = sum(report.started for _, report in reports)
+        if len(problems) == 1 and (started == self._size or job.launcher == SLURM):
             lost = problems.pop().ranks
             self.ranks |= {rank: Observation(rank, "died") for rank in lost}
         self._problems: list[Problem] = problems + grouped(
@@ -111,6 +111,9 @@ class _Evidence:
             )
             if odd:
                 verdict = verdict._replace(cause="mismatch", at_fault=odd)
+        absent = verdict.at_fault
+        if not waits and not self._those(*_ACTIVE):
+            absent = self._those(*_OUTSIDE)
         # What a rank that still runs has not received, it may yet receive.
         blamed = verdict.stuck | verdict.at_fault
         suspects = [wait for wait in waits.values() if wait.rank in blamed]
@@ -119,7 +122,7 @@ class _Evidence:
             self._size,
             verdict,
             all(x.state or x.activity == "died" for x in self.ranks.values()),
-            self._absences(verdict.at_fault),
+            self._absences(absent),
             find_hints(suspects, publications),
             self._problems,
         )
@@ -130,7 +133,20 @@ class _Evidence:
 
         def judged(outside: RankSet) -> Verdict:
             blocked = [wait for wait in waits.values() if wait.rank not in outside]
-            return analyse(blocked, outside, gone, at_rest)
+            verdict = analyse(blocked, outside, gone, at_rest)
+            if verdict.kind != "deadlock":
+                return verdict
+            surely = [
+                wait._replace(operations=())
+                if self.ranks[wait.rank].may_be_long
+                else wait
+                for wait in blocked
+            ]
+            return (
+                verdict
+                if surely == blocked
+                else analyse(surely, outside, gone, at_rest)
+            )
 
         verdict = judged(outside)
         if verdict.kind == "deadlock":
@@ -153,27 +169,13 @@ class _Evidence:
             kind="progressing" if outside and not waits else "unknown"
         )
 
-    def _absences(self, at_fault: RankSet) -> list[Absence]:
+    def _absences(self, absent: RankSet) -> list[Absence]:
         """Group ranks by what they do and where, leaving their innermost frame out."""
         groups: dict[tuple[Activity, object], list[int]] = defaultdict(list)
-        for rank in at_fault:
-            _, activity, *_, place, _ = self.ranks.get(
-                rank, Observation(rank, "unreadable")
-            )
-            if activity != "blocked":
-                groups[activity, _outline(place)].append(rank)
+        for seen in (self.ranks[rank] for rank in absent if rank in self.ranks):
+            if seen.activity != "blocked":
+                groups[seen.activity, seen.place.frames[:-1]].append(seen.rank)
         return [
             Absence(RankSet(ranks), activity, self.ranks[ranks[0]].place)
             for (activity, _), ranks in groups.items()
-            if ranks[0] in self.ranks
         ]
-
-
-def _outline(place: Place) -> object:
-    return place.frames[:-1], [frame.function for frame in place.frames[-1:]] == [None]
-
-
-def _knows_all_hosts(job: Job) -> bool:
-    """Whether a rank that no host has must have ended, and is not just out of sight."""
-    is_launcher = launchers.is_launcher(Process(job.root or 0).name)
-    return job.launcher == launchers.SLURM or (is_launcher and not job.hosts)

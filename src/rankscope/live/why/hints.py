@@ -28,7 +28,7 @@ def _unreceived(
     waits: Sequence[Wait], publications: Publications
 ) -> Iterator[_Message]:
     for sender, receiver, identity, tag, *_, site in publications.traffic.unreceived:
-        if tag != ANY:
+        if tag != ANY and publications.has_exact_counts:
             yield _Message(
                 sender, receiver, tag, publications.names[identity], _at(site)
             )

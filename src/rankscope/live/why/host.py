@@ -13,7 +13,7 @@ from rankscope.binary.arguments import Code
 from rankscope.errors import InputError
 from rankscope.live import libraries, procfs, python_frames
 from rankscope.live.frames import Describer, Span
-from rankscope.live.jobs import Rank
+from rankscope.live.jobs import Rank, visible_processes
 from rankscope.live.launchers import rank_and_size
 from rankscope.live.problems import Failure
 from rankscope.live.snapshot import ProcessSnapshot, Snapshotter, ThreadSnapshot
@@ -22,7 +22,7 @@ from rankscope.live.why.objects import Memory
 from rankscope.live.why.plain import to_plain
 from rankscope.live.why.published import either
 from rankscope.live.why.ranks import Caller, RankWatch
-from rankscope.live.why.recovery import BlockedCall
+from rankscope.live.why.recovery import BlockedCall, waits_for_ranks
 from rankscope.live.why.states import is_cxx_binding, with_sources
 from rankscope.live.why.transit import Connections, SharedMemory
 from rankscope.waitfor import Wait
@@ -30,6 +30,8 @@ from rankscope.waitfor import Wait
 FABRIC_SECONDS = 5.0  # An RDMA transfer cannot be seen, so it is given time to end.
 PATIENCE = 5.0  # more, for ranks that wait for a core
 _SAMPLES = 6
+_LOCAL_SIZES = ("OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS")
+_JOINING = ("omm_spawn", "omm_connect", "omm_accept", "omm_join", "omm_get_parent")
 _UNNAMED = "an MPI call"
 
 
@@ -51,6 +53,7 @@ class _Host:
         self._describer = describer
         self._code = Code()
         self._watches = watches
+        self._in_long_calls: set[int] = set()
         self._connections = Connections([each.pid for each in watches])
 
     def _still(self) -> list[RankWatch]:
@@ -87,7 +90,9 @@ class _Host:
             )
             self._look()
         has_traffic = not is_all_still or shared.has_changed
-        observations = [self._observe(x, waits.get(x.rank)) for x in self._watches]
+        observations = [
+            self._observe(x, waits.get(x.rank), has_traffic) for x in self._watches
+        ]
         if has_traffic and {x.activity for x in observations} <= {
             "blocked",
             "finalised",
@@ -99,9 +104,16 @@ class _Host:
                 else each
                 for each in observations
             ]
-        return HostReport(observations, not has_traffic)
+        started = (
+            procfs.Process(watch.pid).environment.number(name) or 0
+            for watch in self._watches
+            for name in _LOCAL_SIZES
+        )
+        return HostReport(observations, not has_traffic, max(started, default=0))
 
-    def _observe(self, watch: RankWatch, wait: Wait | None) -> Observation:
+    def _observe(
+        self, watch: RankWatch, wait: Wait | None, has_traffic: bool
+    ) -> Observation:
         activity, process = watch.activity(), watch.process
         is_under_way = not (wait or watch.state) or watch.pid in self._connections.busy
         if activity == "blocked" and is_under_way:
@@ -124,7 +136,10 @@ class _Host:
         state = watch.state and with_sources(
             watch.state, watch.pid, self._snapshotter.modules
         )
-        return Observation(watch.rank, activity, mark, wait, state, place, failure)
+        may_be_long = has_traffic and watch.rank in self._in_long_calls
+        return Observation(
+            watch.rank, activity, mark, wait, state, place, failure, may_be_long
+        )
 
     def _has_lost_mpi(self, watch: RankWatch) -> bool:
         """Whether only the rank's wrapper script is left, while its peers have MPI."""
@@ -132,11 +147,17 @@ class _Host:
         def has_mpi(pid: int) -> bool:
             return libraries.maps_mpi(procfs.read(f"/proc/{pid}/maps"))
 
-        return not has_mpi(watch.pid) and any(
-            has_mpi(other.pid)
-            and not (other.callers and "Init" in str(other.callers[0].call.name))
-            for other in self._watches
-            if other.is_inside
+        def is_past_start(other: RankWatch) -> bool:
+            names = [each.call.name for each in other.callers]
+            return any(name and waits_for_ranks(name) for name in names)
+
+        return (
+            not has_mpi(watch.pid)
+            and not watch.mentions("MPI_", "mpi_init")  # linked statically
+            and any(is_past_start(x) and has_mpi(x.pid) for x in self._watches)
+            and not any(
+                has_mpi(x.pid) for x in visible_processes().descendants(watch.pid)
+            )
         )
 
     def _spans(self, process: ProcessSnapshot, thread: ThreadSnapshot) -> list[Span]:
@@ -165,9 +186,10 @@ class _Host:
                             function = next(functions, function)
                         elif scope.kind == "loop":
                             loops.append(Loop(function, scope.file, scope.line))
-        return Place(
-            tuple(frame for span in spans for frame in span.frames), tuple(loops)
-        )
+        frames = [frame for span in spans for frame in span.frames]
+        while len(frames) > 1 and libraries.is_system(frames[-2].module or ""):
+            frames.pop()  # "sleep" says more than what it calls.
+        return Place(tuple(frames), tuple(loops))
 
     def _recover(self, watch: RankWatch) -> Wait | None:
         return either([self._recover_call(watch, caller) for caller in watch.callers])
@@ -183,7 +205,13 @@ class _Host:
         else:
             _, size = rank_and_size(procfs.Process(watch.pid).environment) or (0, 1)
             memory = Memory(watch.process.space, watch.rank, size)
-            wait = BlockedCall(self._code, memory, *caller, name).wait(watch.rank)
+            call = BlockedCall(self._code, memory, *caller, name)
+            wait = call.wait(watch.rank)
+            if not call.is_short():
+                self._in_long_calls.add(watch.rank)
+            is_unplaced = wait and not all(x.communicator for x in wait.operations)
+            if is_unplaced and watch.mentions(*_JOINING):
+                wait = Wait(watch.rank, name)  # Its peer may be in another job.
             spans = self._spans(watch.process, caller.thread)
         frames = [frame for span in spans for frame in span.frames]
         names = [frame.function or "" for frame in frames]

@@ -48,12 +48,16 @@ class Observation(NamedTuple):
     """What it publishes under ``rankscope run``."""
     place: Place = Place()
     failure: Failure | None = None
+    may_be_long: bool = False
+    """Whether its call might be moving a long message, hidden in the host's traffic."""
 
 
 class HostReport(NamedTuple):
     observations: list[Observation]
     is_quiet: bool
     """Whether no data moved between its ranks."""
+    started: int
+    """How many ranks the launcher says that it started there, or 0."""
 
 
 class Absence(NamedTuple):

@@ -6,6 +6,7 @@ sought in the library's static pools, and then among the pointers on the stack.
 
 import re
 import struct
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -53,10 +54,13 @@ class Mpich:
 
     def __init__(self, memory: Memory, elf: ElfFile, bias: int, stack: bytes) -> None:
         self._memory = memory
-        data = max(elf.loads, key=lambda load: load.address)
+        data = max(
+            elf.loads, key=lambda load: load.memory_size - load.file_size
+        )  # .bss
         self._start, self._size = bias + data.address, data.memory_size
         self._stack = stack
         self.communicator = self.fortran_communicator = cache(self._communicator)
+        self._with_context = cache(self._find_context)
 
     @cached_property
     def _pools(self) -> bytes:
@@ -68,9 +72,16 @@ class Mpich:
         for match in re.finditer(re.escape(start), self._pools):
             if (self._start + match.start()) % 8 == 0:
                 yield self._start + match.start()
+        yield from self._pointed_at.get(handle, ())
+
+    @cached_property
+    def _pointed_at(self) -> dict[int, list[int]]:
+        """The pointers on the stack, by what their memory starts with."""
+        pointers = defaultdict(list)
         for (word,) in set(struct.iter_unpack("=Q", self._stack)):
-            if word % 8 == 0 and self._memory.unpack("I", word)[0] == handle:
-                yield word
+            if word % 8 == 0:
+                pointers[self._memory.unpack("I", word)[0]].append(word)
+        return pointers
 
     @cached_property
     def _layout(self) -> _Layout | None:
@@ -134,6 +145,10 @@ class Mpich:
             return self._memory.unpack(f"{size}q", first)
         return [first + index * stride for index in range(size)]
 
+    def type_size(self, handle: int) -> int | None:
+        """The handle of a predefined type holds its size."""
+        return handle >> 8 & 0xFF if handle >> 30 == _BUILT_IN else None
+
     def request_at(self, address: int) -> Request | None:
         return None
 
@@ -173,7 +188,7 @@ class Mpich:
                 )
         return None
 
-    def _with_context(self, context: int) -> Communicator | None:
+    def _find_context(self, context: int) -> Communicator | None:
         if context == 0:
             return self._memory.world
         pooled = map(

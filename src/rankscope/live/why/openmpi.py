@@ -13,6 +13,7 @@ from rankscope.waitfor import ANY, Communicator
 _CLASS_SIZE = 56
 _GROUP_COUNT, _GROUP_PROCESSES = 16, 32
 _PROCESS_NAME = 40
+_TYPE_SIZE = 24
 _STATUS_TAG, _COMPLETE, _STATE = 68, 88, 96
 _ACTIVE, _COMPLETED = 2, 1
 _LARGEST_OBJECT = 1024
@@ -33,9 +34,7 @@ class OpenMpi:
     def __init__(self, memory: Memory) -> None:
         self._memory = memory
         self.communicator = cache(self._communicator)
-
-    def _class_of(self, address: int) -> bytes:
-        return self._memory.text(self._memory.word(self._memory.word(address)))
+        self._class_of = cache(lambda at: memory.text(memory.word(memory.word(at))))
 
     def _find_field(self, address: int, kind: bytes) -> int | None:
         """Return where an object has its first pointer to an object of some class."""
@@ -83,6 +82,10 @@ class OpenMpi:
 
     def fortran_communicator(self, handle: int) -> Communicator | None:
         return self._memory.world if handle == 0 else None
+
+    def type_size(self, handle: int) -> int | None:
+        is_type = self._class_of(handle) == b"ompi_datatype_t"
+        return self._memory.word(handle + _TYPE_SIZE) if is_type else None
 
     def request(self, handle: int) -> Request | None:
         memory, kind = self._memory, self._class_of(handle)

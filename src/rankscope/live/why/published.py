@@ -73,7 +73,7 @@ class Publications:
         self.traffic = Traffic(states)
         self.names = communicator_names(states)
         self._is_quiet = is_quiet
-        self._has_exact_counts = not any(state.has_lost_count for state in states)
+        self.has_exact_counts = not any(state.has_lost_count for state in states)
         self._views: dict[int, dict[int, published.Communicator]] = defaultdict(dict)
         for state in states:
             for each in state.communicators:
@@ -148,7 +148,7 @@ class Publications:
     def _is_met(self, rank: int, each: published.Operation) -> bool:
         if each.kind == "send" and each.mode == "buffered":
             return True
-        if not self._has_exact_counts and each.peer != published.NOBODY:
+        if not self.has_exact_counts and each.peer != published.NOBODY:
             return not self._is_quiet and each.kind not in (
                 "collective",
                 "neighborhood",
@@ -172,7 +172,7 @@ class Publications:
             return None
         # MPI may have buffered a standard send, which is then over though unmatched.
         certain = [x for x in unmet if x.kind != "send" or x.mode == "synchronous"]
-        needs_all = bool(certain) and not call.needs_any and self._has_exact_counts
+        needs_all = bool(certain) and not call.needs_any and self.has_exact_counts
         is_in_doubt = call.awaits_unknown or (
             len(unmet) < len(call.awaited) and not self._is_quiet
         )

@@ -190,22 +190,21 @@ class RankWatch:
                 return thread
         return None
 
+    def mentions(self, *names: str) -> bool:
+        """Whether the user's code on the stacks has a symbol that holds such text."""
+        modules = {x.site.module for each in self._busy_threads() for x in each.frames}
+        return any(
+            module.symboliser.symbols.mentions(name)
+            for module in modules
+            if module and module.symboliser and not libraries.is_runtime(module.name)
+            for name in names
+        )
+
     def _may_use_threads(self) -> bool:
         if self.state:
             return self.state.is_threaded
-        tables = [
-            module.symboliser.symbols
-            for module in {
-                x.site.module for t in self._busy_threads() for x in t.frames
-            }
-            if module and module.symboliser and not libraries.is_runtime(module.name)
-        ]
-
-        def mention(*names: str) -> bool:
-            return any(table.mentions(name) for table in tables for name in names)
-
-        is_plain = mention("MPI_Init\0", "mpi_init_\0", "mpi_init_f08")
-        return not is_plain or mention("MPI_Init_thread", "mpi_init_thread")
+        is_plain = self.mentions("MPI_Init\0", "mpi_init_\0", "mpi_init_f08")
+        return not is_plain or self.mentions("MPI_Init_thread", "mpi_init_thread")
 
     def activity(self) -> Activity:
         failure = self.process.failure if self.process else None

@@ -24,9 +24,12 @@ from rankscope.live.why.openmpi import OpenMpi
 from rankscope.record.calls import Call, all_calls
 from rankscope.waitfor import ANY, Communicator, Operation, Wait
 
-_MOST_REQUESTS = 4096
+_MOST_REQUESTS = 256  # Any beyond these count as unknown.
 _BINDING_FRAMES = 4  # Fortran's bindings reach C's within these
 _INTEGER = 4
+_SHORT = 1 << 20
+_SIDES: dict[Literal["send", "receive"], str]
+_SIDES = {"send": "destination", "receive": "source"}
 _STARTED_BY = {"send": "MPI_Isend", "receive": "MPI_Irecv"}
 
 
@@ -160,12 +163,10 @@ class BlockedCall:
 
     def _halves(self) -> Iterator[Request]:
         communicator = self._communicator()
-        if "destination" in self._roles:
-            envelope = self._integer("destination"), self._integer("send_tag")
-            yield Request("send", "pending", communicator, *envelope)
-        if "source" in self._roles:
-            envelope = self._integer("source"), self._integer("receive_tag")
-            yield Request("receive", "pending", communicator, *envelope)
+        for side, peer in _SIDES.items():
+            if peer in self._roles:
+                envelope = self._integer(peer), self._integer(f"{side}_tag")
+                yield Request(side, "pending", communicator, *envelope)
 
     def _messages(self) -> list[Request]:
         halves = list(self._halves())
@@ -181,10 +182,30 @@ class BlockedCall:
     def _requests(self) -> list[Request | None]:
         count = self._integer("request_count") if "request_count" in self._roles else 1
         array = self._from_c("request", WORD)
-        if not (self._library and array and count and 0 < count <= _MOST_REQUESTS):
+        if not (self._library and array and count and count > 0):
             return [None]
-        layout = f"{count}{'Q' if self._library.HANDLE_SIZE == WORD else 'I'}"
-        return list(map(self._library.request, self._memory.unpack(layout, array)))
+        code = "Q" if self._library.HANDLE_SIZE == WORD else "I"
+        handles = self._memory.unpack(f"{min(count, _MOST_REQUESTS)}{code}", array)
+        return [*map(self._library.request, handles), *[None] * (count > len(handles))]
+
+    def _bytes(self, side: str) -> int | None:
+        """Return the size of the buffer on the ``send`` or the ``receive`` side."""
+        if not (self._library and self._c and f"{side}_count" in self._roles):
+            return None
+        count = self._from_c(
+            f"{side}_count", WORD if self._c.name.endswith("_c") else _INTEGER
+        )
+        handle = self._from_c(f"{side}_type", self._library.HANDLE_SIZE)
+        size = None if handle is None else self._library.type_size(handle)
+        return None if count is None or size is None else count * size
+
+    def is_short(self) -> bool:
+        """Whether the call is known to move too little data to take long over it."""
+        sizes = [
+            self._bytes(side) for side, peer in _SIDES.items() if peer in self._roles
+        ]
+        is_small = bool(sizes) and all(x is not None and x <= _SHORT for x in sizes)
+        return is_small or self._family == "probing"
 
     def wait(self, rank: int) -> Wait | None:
         """Return what the call waits for, or ``None`` if its messages are under way."""

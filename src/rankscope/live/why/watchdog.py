@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from rankscope.errors import RankscopeError
-from rankscope.live import launchers
 from rankscope.live.hosts import gather
 from rankscope.live.jobs import Job, find_job, still_running, visible_processes
+from rankscope.live.launchers import SLURM
 from rankscope.live.signals import signal_ranks
 from rankscope.live.why.diagnosis import diagnose
 from rankscope.live.why.model import Diagnosis
@@ -48,8 +48,8 @@ class _Stalls:
 def stalls(running: RunningJob, seconds: float) -> Iterator[tuple[Job, Diagnosis]]:
     """Until the job ends, yield a diagnosis whenever ranks stand still for so long.
 
-    One stall is looked at ever more rarely. A deadlock is yielded only once the ranks
-    at fault have stood still for that long themselves.
+    One stall is looked at ever more rarely. A deadlock is yielded only once all its
+    ranks have stood still for that long.
     """
     clock, pause, due = _Stalls(), seconds, 0.0
     known: dict[int, float] = {}
@@ -64,8 +64,7 @@ def stalls(running: RunningJob, seconds: float) -> Iterator[tuple[Job, Diagnosis
             continue  # It has not started, or is ending.
         pause = 2 * pause if stalled == known else seconds
         known, due = stalled, time.monotonic() + pause
-        verdict = diagnosis.verdict
-        if all(rank in stalled for rank in verdict.stuck & verdict.at_fault):
+        if all(rank in stalled for rank in diagnosis.verdict.stuck):
             yield job, diagnosis
 
 
@@ -73,14 +72,10 @@ def end_job(running: RunningJob, job: Job) -> None:
     """Ask the launcher to end a job, and then kill whatever is left of it."""
     family = visible_processes().descendants(running.pid)
     running.send_signal(signal.SIGTERM)
-    if (
-        not any(each.pid == job.root for each in family)
-        and job.launcher != launchers.SLURM
-    ):
-        family = []  # The command was the launcher itself, and not a script around it.
-    for process in family:
-        is_root = process.pid == job.root or process.name == "srun"
-        if is_root and process.name != "slurmstepd":
+    for process in family:  # The command may be a script around the launcher.
+        if process.pid == job.root or (
+            process.name == "srun" and job.launcher == SLURM
+        ):
             with suppress(ProcessLookupError):
                 os.kill(process.pid, signal.SIGTERM)
     deadline = time.monotonic() + _GRACE
