@@ -84,7 +84,7 @@ class OpenMpi:
         return self._memory.world if handle == 0 else None
 
     def type_size(self, handle: int) -> int | None:
-        is_type = self._class_of(handle) == b"ompi_datatype_t"
+        is_type = self._class_of(handle) in (b"ompi_datatype_t", b"opal_datatype_t")
         return self._memory.word(handle + _TYPE_SIZE) if is_type else None
 
     def request(self, handle: int) -> Request | None:
