@@ -2,9 +2,12 @@
 
 Structure is recovered only for the procedures that lie on sampled paths. Of MPI, the C
 library and other runtimes only names are looked up: their loops are not the user's.
+So it is with a library that has no debug information and next to no samples, like the
+dozens that only run their constructors.
 """
 
 import os
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple, cast
@@ -33,6 +36,8 @@ from rankscope.profile.sources import keep_sources
 
 Build = tuple[str, str]  # a module's path and stamp
 
+_NEGLIGIBLE = 0.005  # of the samples
+
 
 def attribute(capture: Capture, opened: Mapping[Build, Module] | None = None) -> None:
     """Give a place to all the code that lacks one, and keep its source lines.
@@ -47,8 +52,9 @@ def attribute(capture: Capture, opened: Mapping[Build, Module] | None = None) ->
         modules = dict(opened or {})
         for build in wanted.keys() - modules.keys():
             modules[build] = reopened[build] = _reopen(*build)
+        shares = _module_shares(capture)
         for build, addresses in wanted.items():
-            _place_module(capture, modules[build], addresses)
+            _place_module(capture, modules[build], addresses, shares[build])
         _find_calls(capture, modules)
 
 
@@ -68,19 +74,36 @@ def _reopen(path: str, stamp: str) -> Module:
     return Module(path, None)
 
 
-def _is_the_users(module: Module) -> bool:
+def _module_shares(capture: Capture) -> defaultdict[Build, float]:
+    """Return the share of the samples beneath each module's frames, or more."""
+    beneath: Counter[int] = Counter()
+    for counts in capture.counts.values():
+        beneath.update(counts)
+    samples = beneath.total() or 1
+    shares: defaultdict[Build, float] = defaultdict(float)
+    for node, (parent, code) in reversed(list(enumerate(capture.nodes.values))):
+        beneath[parent] += beneath[node]
+        shares[capture.code.values[code][:2]] += beneath[node] / samples
+    return shares
+
+
+def _needs_structure(module: Module, share: float) -> bool:
     is_python = libraries.is_python(module.name) or libraries.is_mpi4py(module.path)
-    return not is_python and not libraries.is_runtime(module.name)
+    if is_python or libraries.is_runtime(module.name):
+        return False
+    return share >= _NEGLIGIBLE or bool(module.elf and module.elf.debug_file)
 
 
-def _place_module(capture: Capture, module: Module, addresses: dict[int, int]) -> None:
+def _place_module(
+    capture: Capture, module: Module, addresses: dict[int, int], share: float
+) -> None:
     if module.elf is None:
         if os.path.isabs(module.path):
             capture.warn(f"{module.path} has changed or is gone, so it has no names")
         return
     places: dict[int, Place] = {}
     try:
-        if _is_the_users(module):
+        if _needs_structure(module, share):
             places.update(_structured(module, addresses))
     except RankscopeError as error:
         capture.warn(f"{module.path} has no loops in this profile: {error.cause}")
@@ -104,6 +127,7 @@ def _structured(
 ) -> Iterator[tuple[int, Place]]:
     assert module.elf
     analyser = Analyser(module.elf)
+    module.symboliser = analyser.symboliser  # so that symbols are read only once
     known: dict[tuple[structure.Scope, ...], Place] = {}
     for number, address in addresses.items():
         procedure = analyser.procedure_at(address)

@@ -94,8 +94,9 @@ class Table(Generic[_Key]):
         self._numbers: dict[_Key, int] = {}
 
     def number(self, value: _Key) -> int:
-        number = self._numbers.setdefault(value, len(self.values))
-        if number == len(self.values):
+        number = self._numbers.get(value)
+        if number is None:
+            number = self._numbers[value] = len(self.values)
             self.values.append(value)
         return number
 

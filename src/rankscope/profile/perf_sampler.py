@@ -28,10 +28,13 @@ from rankscope.profile.sampler import Sampler, is_loaders_start, rank_of
 from rankscope.ranks import RankSet
 
 # Every user may lock 512 KiB for each processor, and more as far as 'ulimit -l' allows.
-_RING_SIZES = [1 << power for power in range(23, 15, -1)]
+_RING_SIZES = [1 << power for power in range(24, 15, -1)]
 _ALL_RINGS = 128 << 20
 _LARGEST_COPY = 65528
 _SAMPLES_IN_RING = 16  # at the least
+# Waking with cold caches costs as much as fifty samples, so it is rare unless there are
+# new processes to identify or deep stacks to read.
+_SHORT_INTERVAL, _LONG_INTERVAL = 0.1, 1.0
 _MOST_CACHED_FRAMES = 1 << 18
 
 
@@ -72,7 +75,7 @@ class _Process:
 class PerfSampler(Sampler):
     """Raises ``OSError`` where perf_event is refused."""
 
-    interval = 0.2
+    interval = _SHORT_INTERVAL
 
     def __init__(self, rate: float, host: Host) -> None:
         if os.uname().machine != abi.MACHINE:
@@ -103,6 +106,7 @@ class PerfSampler(Sampler):
 
     def collect(self) -> None:
         self._round += 1
+        self.interval = min(2 * self.interval, _LONG_INTERVAL)
         now = time.monotonic_ns()
         records: list[Any] = [x for ring in self._rings for x in ring.take(now)]
         records.sort(key=itemgetter(0))
@@ -147,6 +151,7 @@ class PerfSampler(Sampler):
     def _begin(self, pid: int, rank: int | None, mapped: Iterable[Mapping]) -> _Process:
         self._end(pid)
         self.enrol(rank)
+        self.interval = _SHORT_INTERVAL
         process = self.processes[pid] = _Process(pid, rank, self.modules, mapped)
         return process
 
@@ -192,6 +197,7 @@ class PerfSampler(Sampler):
             counter = self.capture.counter(process.rank, tid == pid)
             counter[self._complete_node(process, sites)] += 1
         elif process.space.mappings():  # Otherwise it is half-way through an exec.
+            self.interval = _SHORT_INTERVAL
             stacks = process.deep_stacks.setdefault(tid, DeepStacks(process.unwinder))
             paths = stacks.extend(registers, stack, self._round)
             self._add_paths(process, tid == pid, paths)

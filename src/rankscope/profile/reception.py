@@ -9,6 +9,7 @@ to save its work before Slurm ends whatever a step has left running.
 The socket is in the abstract namespace: it is no file and no port, and goes with us.
 """
 
+import math
 import os
 import select
 import socket
@@ -27,6 +28,7 @@ from rankscope.profile.storage import write_capture
 _HELLO, _GOODBYE = b"h", b"g"
 _CREDENTIALS = struct.Struct("iII")
 _PATIENCE = 1.0  # seconds for a process that has connected to speak
+_AFTERMATH = 0.05  # seconds, in which one that has said goodbye is likely to be gone
 _FIRST_SAVE, _LONGEST_UNSAVED = 1.0, 30.0
 _SAVING_SHARE = 0.002  # of the time, at most
 
@@ -58,12 +60,14 @@ class Reception:
         poller = select.poll()
         for descriptor in self._listener.fileno(), *self.sampler.descriptors, *wakers:
             poller.register(descriptor, select.POLLIN)
+        messages: list[tuple[int, bytes]] = []
         while not is_over():
             self._answer()
             if time.monotonic() >= self._next_save:
                 self.save()
-            poller.poll(self.sampler.interval * 1000)
-            messages = self._receive()
+            pause = min(self.sampler.interval, _AFTERMATH if messages else math.inf)
+            ready = dict(poller.poll(pause * 1000))
+            messages = self._receive() if self._listener.fileno() in ready else []
             self.sampler.collect()
             for pid, message in messages:
                 if message == _HELLO:
