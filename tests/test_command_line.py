@@ -40,7 +40,7 @@ def test_importing_the_package_loads_none_of_it():
 
 
 def test_every_public_name_can_be_used():
-    assert all(callable(getattr(package, name)) for name in package.__all__)
+    assert all(callable(getattr(package, name)) for name in dir(package))
 
 
 @pytest.mark.parametrize(

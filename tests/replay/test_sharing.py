@@ -13,6 +13,13 @@ class Numbered(Task):
         self.number = number
 
 
+def make_path(sharing, loads, penalty, cap):
+    path = Path(sharing, len(loads), penalty, cap)
+    for link, load in loads.items():
+        sharing.extend(path, link, load)
+    return path
+
+
 def progressive_filling(capacities, paths, counts):
     """Return the rate of the flows on each path in use, solved from scratch."""
     levels = {}
@@ -60,11 +67,9 @@ def test_rates_and_finishes_agree_with_progressive_filling(seed):
     rng = random.Random(seed)
     capacities, paths = random_network(rng)
     sharing = Sharing()
-    links = [sharing.add_link(capacity) for capacity in capacities]
-    handles = [
-        Path(sharing, {links[link]: load for link, load in loads.items()}, *limits)
-        for loads, *limits in paths
-    ]
+    for capacity in capacities:
+        sharing.add_link(capacity)
+    handles = [make_path(sharing, *path) for path in paths]
     now, started, left, path_of = 0.0, 0, {}, {}
     while started < 60 or left:
         for _ in range(rng.choice([0, 0, 1, 1, 25]) if started < 60 else 0):
@@ -99,7 +104,7 @@ def test_an_incast_costs_its_flows_and_not_their_square():
     sharing = Sharing()
     sink = sharing.add_link(1.0)
     paths = [
-        Path(sharing, {sharing.add_link(1.0): 1.0, sink: 1.0}, 1.0, 1.0)
+        make_path(sharing, {sharing.add_link(1.0): 1.0, sink: 1.0}, 1.0, 1.0)
         for _ in range(senders)
     ]
     for token, path in enumerate(paths):

@@ -69,6 +69,7 @@ class Engine:
     transport: Transport
     streams: Streams | None
     pollers: set[Process]
+    events: cython.long
     failed_tests: cython.long
     failed_polls: cython.long
 
@@ -121,12 +122,11 @@ class Engine:
 
     def run(self, progress: Callable[[int, int], object] | None = None) -> None:
         """Run until every rank has ended, or none can go on."""
-        events: cython.long = 0
-        next_signal_check: cython.long = 0
         next_report: cython.long = 0
         while True:
             while (process := self.scheduler.pop_ready()) is not None:
                 self.resume(process)
+                self.count_event()
             if not self.agenda.advance():
                 return
             while (task := self.agenda.pop_due()) is not None:
@@ -136,15 +136,19 @@ class Engine:
                     self.streams.advance(cython.cast(Stream, task))
                 else:
                     self.transport.advance(cython.cast(Request, task))
-                events += 1
-            if events >= next_signal_check:
-                next_signal_check = events + 64
-                PyErr_CheckSignals()
-            if events >= next_report:
-                next_report = events + 4096 + 4 * len(self.processes)
+                self.count_event()
+            if self.events >= next_report:
+                next_report = self.events + 8192 + 4 * len(self.processes)
                 self.bound_memory()
                 if progress is not None:
                     progress(*self.count_actions())
+
+    @cython.cfunc
+    @cython.inline
+    def count_event(self) -> cython.void:
+        self.events += 1
+        if self.events % 64 == 0:
+            PyErr_CheckSignals()  # one instant can hold millions of events
 
     @cython.cfunc
     def count_actions(self) -> tuple[cython.long, cython.long]:

@@ -16,7 +16,7 @@ cdef class Piecewise:
 @cython.final
 @cython.no_gc
 cdef class Wire:
-    cdef object index
+    cdef Py_ssize_t index
     cdef double bandwidth, latency
 
 
@@ -49,7 +49,7 @@ cdef class Route(Path):
 
 @cython.final
 cdef class Machine:
-    cdef object platform, settings
+    cdef object platform, settings, find_route
     cdef Sharing sharing
     cdef double weight_s, tcp_window, burst
     cdef bint is_ideal, has_cross_traffic, has_send_overheads, has_streams
@@ -61,6 +61,7 @@ cdef class Machine:
     cdef Protocol protocol(self, settings)
     cdef Node node(self, Py_ssize_t host)
     cdef Path processor(self, Node node)
-    cdef Wire wire(self, Py_ssize_t link)
+    cdef list[Wire] wires_between(self, Py_ssize_t source, Py_ssize_t target)
+    cdef void load(self, Route route, list[Wire] wires, double load) except *
     cdef Route route(self, Node source, Node target)
     cdef Route make_route(self, Py_ssize_t source, Py_ssize_t target)

@@ -13,6 +13,7 @@ from rankscope.sim.sharing import Path, Sharing
 
 # What a flow's acknowledgements take of the way back.
 CROSS_TRAFFIC = cython.declare(cython.double, 0.05)
+UNSHARED = cython.declare(cython.Py_ssize_t, -1)
 
 
 class Piecewise:
@@ -35,10 +36,10 @@ class Piecewise:
 
 
 class Wire:
-    """A link. Its index in the solver is ``None`` if flows do not share it."""
+    """A link. Its index in the solver is ``UNSHARED`` for a fat pipe."""
 
     def __init__(
-        self, index: int | None, bandwidth: cython.double, latency: cython.double
+        self, index: cython.Py_ssize_t, bandwidth: cython.double, latency: cython.double
     ) -> None:
         self.index, self.bandwidth, self.latency = index, bandwidth, latency
 
@@ -83,6 +84,7 @@ class Route(Path):
 class Machine:
     def __init__(self, platform: Platform, settings: Settings) -> None:
         self.platform, self.settings = platform, settings
+        self.find_route = platform.route
         self.sharing = Sharing()
         self.weight_s, self.burst = settings.weight_s, settings.burst
         self.tcp_window = settings.tcp_window or INFINITY
@@ -121,16 +123,9 @@ class Machine:
         """Return a path for computations, which share cores as flows share a link."""
         if node.processor is None:
             cores = self.sharing.add_link(node.speed * node.cores)
-            node.processor = Path(self.sharing, {cores: 1.0}, 1.0, node.speed)
+            node.processor = Path(self.sharing, 1, 1, node.speed)
+            self.sharing.extend(node.processor, cores, 1)
         return node.processor
-
-    def wire(self, link: cython.Py_ssize_t) -> Wire:
-        wire = self.wires.get(link)
-        if wire is None:
-            _, bandwidth, latency, is_shared = self.platform.link(link)
-            index = self.sharing.add_link(bandwidth) if is_shared else None
-            wire = self.wires[link] = Wire(index, bandwidth, latency)
-        return wire
 
     def route(self, source: Node, target: Node) -> Route:
         pair = source.host << 32 | target.host
@@ -147,36 +142,50 @@ class Machine:
                 route.is_stream = self.has_streams
         return route
 
+    def wires_between(
+        self, source: cython.Py_ssize_t, target: cython.Py_ssize_t
+    ) -> list[Wire]:
+        wires: list[Wire] = []
+        for link in self.find_route(source, target):
+            wire: Wire | None = self.wires.get(link)
+            if wire is None:
+                _, bandwidth, latency, is_shared = self.platform.link(link)
+                index = self.sharing.add_link(bandwidth) if is_shared else UNSHARED
+                wire = self.wires[link] = Wire(index, bandwidth, latency)
+            wires.append(wire)
+        return wires
+
     def make_route(self, source: cython.Py_ssize_t, target: cython.Py_ssize_t) -> Route:
-        loads: dict[int, float] = {}
         if self.is_ideal:
-            return Route(self.sharing, loads, 1, 1)
-        latency, slowness = 0.0, 0.0
+            return Route(self.sharing, 0, 1, 1)
+        way = self.wires_between(source, target)
+        way_back: list[Wire]
+        try:
+            way_back = (
+                self.wires_between(target, source) if self.has_cross_traffic else []
+            )
+        except NoRouteError:
+            way_back = []  # the route is declared one way only
+
+        latency, slowness, penalty = 0.0, 0.0, 1.0
         cap: cython.double = INFINITY
-        for link in self.platform.route(source, target):
-            wire = self.wire(link)
+        for wire in way:
             latency += wire.latency
             slowness += 1 / wire.bandwidth
             cap = min(cap, wire.bandwidth)
-            if wire.index is not None:
-                loads[wire.index] = loads.get(wire.index, 0.0) + 1.0
-        penalty = 1.0
+        for wire in way_back:
+            cap = min(cap, wire.bandwidth / CROSS_TRAFFIC)
         if latency > 0:
             penalty = latency + self.weight_s * slowness
             cap = min(cap, self.tcp_window / (2 * latency))
 
-        try:
-            way_back = (
-                self.platform.route(target, source) if self.has_cross_traffic else []
-            )
-        except NoRouteError:
-            way_back = []  # the route is declared one way only
-        for link in way_back:
-            wire = self.wire(link)
-            if wire.index is None:
-                cap = min(cap, wire.bandwidth / CROSS_TRAFFIC)
-            else:
-                loads[wire.index] = loads.get(wire.index, 0.0) + CROSS_TRAFFIC
-        route = Route(self.sharing, loads, penalty, cap)
+        route = Route(self.sharing, len(way) + len(way_back), penalty, cap)
         route.latency = latency
+        self.load(route, way, 1)
+        self.load(route, way_back, CROSS_TRAFFIC)
         return route
+
+    def load(self, route: Route, wires: list[Wire], load: cython.double) -> cython.void:
+        for wire in wires:
+            if wire.index != UNSHARED:
+                self.sharing.extend(route, wire.index, load)

@@ -13,6 +13,7 @@ cdef class Task:
 cdef class Path:
     cdef Bundle* bundle
     cdef Pool pool
+    cdef Py_ssize_t length
 
     cdef double lone_rate(self) noexcept
 
@@ -28,6 +29,7 @@ cdef class Sharing:
     cdef Bundle* moving
 
     cpdef Py_ssize_t add_link(self, double capacity) except -1
+    cpdef void extend(self, Path path, Py_ssize_t index, double load) except *
     cpdef void start(self, Path path, double work, Task task) except *
     cpdef double next_finish(self) except? -1
     cpdef void advance(self, double now) noexcept

@@ -36,8 +36,6 @@ from cython.cimports.rankscope.sim.heap import discard, lowest_key
 from rankscope.sim.groups import Groups
 from rankscope.sim.pool import Pool
 
-Loads = dict[int, float]
-
 # Levels that differ by less than this fraction are equal, but for rounding.
 TOLERANCE = cython.declare(cython.double, 1e-12)
 
@@ -97,34 +95,27 @@ def take_task(flow: cython.pointer[Flow]) -> Task:
 
 
 class Path:
-    """A way through the links. Its user keeps it alive for as long as it has flows.
+    """A way through up to ``length`` links, which ``Sharing.extend`` adds.
 
-    ``loads`` gives each link's load per unit of a flow's rate.
+    Its user keeps it alive for as long as it has flows.
     """
 
     def __init__(
-        self, sharing: Sharing, loads: Loads, penalty: cython.double, cap: cython.double
+        self,
+        sharing: Sharing,
+        length: cython.size_t,
+        penalty: cython.double,
+        cap: cython.double,
     ) -> None:
         if not (penalty > 0 and 0 < cap * penalty < INFINITY):
             raise ValueError("a path's penalty and cap must be positive and finite")
-        self.pool = sharing.bundle_pool(len(loads))
+        self.pool, self.length = sharing.bundle_pool(length), length
         bundle = self.bundle = cython.cast(cython.pointer[Bundle], self.pool.take())
         memset(bundle, 0, self.pool.item_size)
         sharing.path_count += 1
         bundle.node.order, bundle.penalty = sharing.path_count, penalty
         bundle.cap = sharing.cap_group(cap * penalty)
         bundle.hops = cython.cast(cython.pointer[Hop], bundle + 1)
-        load: cython.double
-        for index, load in loads.items():
-            if not 0 < load < INFINITY:
-                raise ValueError("a path's loads must be positive and finite")
-            hop = bundle.hops + bundle.hop_count
-            hop.link, hop.weight, hop.bundle = (
-                sharing.link(index),
-                load / penalty,
-                bundle,
-            )
-            bundle.hop_count += 1
 
     def __dealloc__(self) -> None:
         if self.bundle:
@@ -181,19 +172,38 @@ class Sharing:
         address: cython.size_t = self.links[index]
         return cython.cast(cython.pointer[Link], address)
 
+    def extend(
+        self, path: Path, index: cython.Py_ssize_t, load: cython.double
+    ) -> cython.void:
+        """Let each flow on a path load a link with ``load`` times its rate, or more."""
+        bundle, link = path.bundle, self.link(index)
+        if bundle.group or not 0 < load < INFINITY:
+            raise ValueError("only an idle path can take a load, and a positive one")
+        hop = bundle.hops
+        while hop < bundle.hops + bundle.hop_count and hop.link != link:
+            hop += 1
+        if hop == bundle.hops + bundle.hop_count:
+            if bundle.hop_count == path.length:
+                raise ValueError("the path is full")
+            hop.link, hop.bundle = link, bundle
+            bundle.hop_count += 1
+        hop.weight += load / bundle.penalty
+
     def cap_group(self, level: cython.double) -> cython.pointer[Group]:
         """Return the group of all bundles that are at a cap of this level."""
-        if level not in self.caps:
-            self.caps[level] = self.add_link(INFINITY)
-        group: cython.pointer[Group] = cython.address(self.link(self.caps[level]).group)
+        index = self.caps.get(level)
+        if index is None:
+            index = self.caps[level] = self.add_link(INFINITY)
+        group: cython.pointer[Group] = cython.address(self.link(index).group)
         group.level = level
         return group
 
     def bundle_pool(self, hop_count: cython.Py_ssize_t) -> Pool:
-        if hop_count not in self.bundle_pools:
+        pool: Pool | None = self.bundle_pools.get(hop_count)
+        if pool is None:
             size = cython.sizeof(Bundle) + hop_count * cython.sizeof(Hop)
-            self.bundle_pools[hop_count] = Pool(size)
-        return self.bundle_pools[hop_count]
+            pool = self.bundle_pools[hop_count] = Pool(size)
+        return pool
 
     def start(self, path: Path, work: cython.double, task: Task) -> cython.void:
         """Start a flow. ``pop_finished`` returns its task once ``work`` is done."""
@@ -258,10 +268,11 @@ class Sharing:
             self.balance(link)
             discard(unsettled, cython.address(link.node))
             steps += 1
+            if steps % 32 == 0:
+                PyErr_CheckSignals()
             if steps % patience == 0:
                 # Only rounding among tied levels could keep the loop going this long.
                 groups.tolerance *= 2
-                PyErr_CheckSignals()
         groups.tolerance = TOLERANCE
 
     def balance(self, link: cython.pointer[Link]) -> cython.void:
