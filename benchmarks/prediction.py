@@ -12,7 +12,6 @@ import sys
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
-from statistics import median
 
 import rankscope
 from rankscope.report.terminal import table
@@ -79,20 +78,23 @@ def record(folder, place, launch):
 
 
 def compare(folder, host, platform, program, repeats):
-    """Return the medians of the predicted time, the real time and the model's error.
+    """Return the predicted time, the real time and the model's own error.
 
-    The last replays the real run's own recording, and so leaves out any difference
-    between the speed of the cores in the two runs.
+    Each side's fastest run counts, as other work on the machine only adds time. The
+    model's own error is that of replaying the real run's recording, which leaves out
+    any difference between the speed of the cores in the two runs.
     """
-    rounds = []
+    before, after = [], []
     for _ in range(repeats):
         on_shared_memory = record(folder, [], [*MPIRUN, *program])
-        predicted = rankscope.replay(on_shared_memory, platform=platform)
+        before.append(rankscope.replay(on_shared_memory, platform=platform))
         on_network = record(folder, host, [*MPIRUN, *ACROSS, *program])
-        real = rankscope.replay(on_network, platform=platform)
-        own_error = real.simulated_time / real.measured_time - 1
-        rounds.append((predicted.simulated_time, real.measured_time, own_error))
-    return map(median, zip(*rounds, strict=True))
+        after.append(rankscope.replay(on_network, platform=platform))
+    predicted, real = (
+        min(runs, key=lambda run: run.measured_time) for runs in (before, after)
+    )
+    own_error = real.simulated_time / real.measured_time - 1
+    return predicted.simulated_time, real.measured_time, own_error
 
 
 def main():

@@ -70,15 +70,14 @@ def calibrate(
 
 
 def fit_machine(found: Measurements, name: str) -> Calibration:
-    timings = found.between, found.within
-    models = [each and fit_path(each) for each in timings]
-    platform = describe_machine(name, found, *models)
-    between, within = (
-        CalibratedPath(model, check_path(platform, hosts, each))
-        if model and each
-        else None
-        for model, each, hosts in zip(models, timings, ([0, 1], [0, 0]), strict=True)
-    )
+    network = found.between and fit_path(found.between, is_network=True)
+    memory = found.within and fit_path(found.within, is_network=False)
+    platform = describe_machine(name, found, network, memory)
+    between = within = None
+    if network and found.between:
+        between = CalibratedPath(network, check_path(platform, [0, 1], found.between))
+    if memory and found.within:
+        within = CalibratedPath(memory, check_path(platform, [0, 0], found.within))
     return Calibration(platform, found, between, within, _caveats(between, within))
 
 

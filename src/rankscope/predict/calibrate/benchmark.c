@@ -61,24 +61,27 @@ static void handshake(const struct pair *pair) {
         send_to(pair, 0, CONTROL);
 }
 
-/* Stay out of MPI, as a computing rank does, for longer than a message takes. A link
- * that allows bursts then has its full allowance again. */
+/* Stay out of MPI for longer than a message takes, so that a link that allows bursts has
+ * its full allowance again. Programs work on far more data than they send, which pushes
+ * the library and its buffers out of the caches, so this does too. */
 static void rest(const struct pair *pair, int size) {
+    static volatile char data[1 << 23];
     double end = MPI_Wtime() + 4 * pair->latency + 1.2 * size * pair->byte_time;
+    for (size_t place = 0; place < 32 * (size_t)size && place < sizeof data; place += 64)
+        data[place]++;
     while (MPI_Wtime() < end) {
     }
 }
 
-/* Programs send what they have just written, not what the peer has already cached. */
-static void write_message(int size) {
+/* Rest, and write the message afresh, so that the peer has none of it in its cache. */
+static void prepare(const struct pair *pair, int size) {
     static char generation;
+    rest(pair, size);
     memset(outgoing, ++generation, size);
 }
 
 static double one_way(const struct pair *pair, int size) {
-    write_message(size);
-    if (pair->leads)
-        rest(pair, size);
+    prepare(pair, size);
     handshake(pair);
     double start = MPI_Wtime();
     if (pair->leads)
@@ -91,15 +94,17 @@ static double one_way(const struct pair *pair, int size) {
 
 static double exchange(const struct pair *pair, int size) {
     MPI_Request request;
-    write_message(size);
-    if (pair->leads)
-        rest(pair, size);
+    prepare(pair, size);
     MPI_Irecv(incoming, size, MPI_BYTE, pair->peer, DATA, MPI_COMM_WORLD, &request);
     handshake(pair);
     double start = MPI_Wtime();
     send_to(pair, size, DATA);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
-    return MPI_Wtime() - start;
+    /* One rank leaves the handshake first, and waits as much longer as the other less. */
+    double own = MPI_Wtime() - start, other;
+    MPI_Sendrecv(&own, 1, MPI_DOUBLE, pair->peer, CONTROL, &other, 1, MPI_DOUBLE,
+                 pair->peer, CONTROL, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    return (own + other) / 2;
 }
 
 static void exchange_now(const struct pair *pair, int size) {
@@ -110,8 +115,7 @@ static void exchange_now(const struct pair *pair, int size) {
 /* An exchange that one rank joins after it has heard of the other's message. If the
  * handshake shares a stream with the data, the two messages then go one after the other. */
 static double late_exchange(const struct pair *pair, int size) {
-    if (pair->leads)
-        rest(pair, size);
+    prepare(pair, size);
     handshake(pair);
     if (pair->leads)
         MPI_Probe(pair->peer, DATA, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
@@ -137,8 +141,7 @@ static double send_call(const struct pair *pair, int size) {
         receive_from(pair, size, DATA);
         return 0;
     }
-    write_message(size);
-    rest(pair, size);
+    prepare(pair, size);
     handshake(pair);
     double start = MPI_Wtime();
     send_to(pair, size, DATA);
@@ -149,8 +152,7 @@ static double isend_call(const struct pair *pair, int size) {
     if (!pair->leads)
         return send_call(pair, size);
     MPI_Request request;
-    write_message(size);
-    rest(pair, size);
+    prepare(pair, size);
     handshake(pair);
     double start = MPI_Wtime();
     MPI_Isend(outgoing, size, MPI_BYTE, pair->peer, DATA, MPI_COMM_WORLD, &request);
@@ -161,14 +163,15 @@ static double isend_call(const struct pair *pair, int size) {
 
 /* The time in MPI_Recv for a message that was sent long before. */
 static double receive_call(const struct pair *pair, int size) {
+    prepare(pair, size);
     if (!pair->leads) {
-        write_message(size);
+        send_to(pair, 0, CONTROL);
         receive_from(pair, 0, CONTROL);
         send_to(pair, size, DATA);
         return 0;
     }
+    receive_from(pair, 0, CONTROL);
     send_to(pair, 0, CONTROL);
-    rest(pair, size);
     rest(pair, size);
     double start = MPI_Wtime();
     receive_from(pair, size, DATA);
@@ -304,7 +307,7 @@ static void measure_pair(const char *name, int peer, int leads, double seconds) 
 
 /* Multiply small matrices, as plain compiled code does, and return the best flop/s. */
 static double core_speed(void) {
-    enum { SIDE = 64, ROUNDS = 200 };
+    enum { SIDE = 64, ROUNDS = 2000 };
     static double a[SIDE][SIDE], b[SIDE][SIDE], c[SIDE][SIDE];
     static volatile double kept = 1e-3;
     for (int i = 0; i < SIDE; i++)

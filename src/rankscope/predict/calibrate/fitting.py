@@ -40,34 +40,35 @@ class PathModel(NamedTuple):
     rendezvous: int
     steps: list[Step]
     is_stream: bool = False  # handshakes wait behind data, as over TCP
-    send_buffer: int = (
-        0  # a rendezvous send up to this size ends before its data has left
-    )
+    send_buffer: int = 0  # the largest rendezvous send that ends before it has left
 
 
 def is_fitted(size: int, rendezvous: int) -> bool:
     return size.bit_count() <= 1 or size in (rendezvous - 1, rendezvous)
 
 
-def fit_path(timings: PathTimings) -> PathModel:
-    fit = _Fit(timings)
+def fit_path(timings: PathTimings, is_network: bool) -> PathModel:
+    """Fit one path. The model has bursts and streams only between hosts."""
+    fit = _Fit(timings, is_network)
     steps = _merged(fit.cells(), fit.step, fit.predict)
     figures = fit.latency, fit.bandwidth, fit.duplex, fit.burst
-    is_stream = all(
+    model = PathModel(*figures, timings.rendezvous, steps)
+    is_stream = is_network and all(
         seconds > 1.3 * timings.exchange[size]
         for size, seconds in timings.late_exchange.items()
     )
+    if not is_stream:
+        return model
     buffered = [
         size
         for size, seconds in timings.send.items()
         if size >= timings.rendezvous and 4 * seconds < timings.one_way[size]
     ]
-    send_buffer = max(buffered, default=0) if is_stream else 0
-    return PathModel(*figures, timings.rendezvous, steps, is_stream, send_buffer)
+    return model._replace(is_stream=True, send_buffer=max(buffered, default=0))
 
 
 class _Fit:
-    def __init__(self, timings: PathTimings) -> None:
+    def __init__(self, timings: PathTimings, is_network: bool) -> None:
         self.rendezvous = timings.rendezvous
         self.one_way = self.fitted(timings.one_way)
         self.latency = self.one_way[0]
@@ -80,7 +81,7 @@ class _Fit:
         self.bandwidth = _rate(self.one_way, self.largest)
         both_ways = 2 * _rate(self.exchange, self.largest) / self.bandwidth
         self.duplex = min(max(both_ways, 1.0), 2.0)
-        self.headers = self.find_headers(timings.sustained)
+        self.headers = self.find_headers(timings.sustained) if is_network else {}
         self.burst = self.find_burst() if self.headers else 0.0
         # What is left of each time once the link's share is out, which is smooth.
         self.excess = self.tamed(
@@ -227,7 +228,7 @@ def _rate(timings: Timings, largest: int) -> float:
         max(
             (timings[end] - timings[size]) / (end - size)
             for size in timings
-            if 2 * size <= end
+            if end // 8 <= size <= end // 2
         )
         for end in ends
     ]
