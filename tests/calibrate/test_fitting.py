@@ -57,12 +57,12 @@ def machine(between, within=None):
 
 
 def one_message(folder, platform, size, **options):
-    (folder / "trace").write_text(
-        f"0 init\n0 send 1 0 {size}\n0 finalize\n1 init\n1 recv 0 0 {size}\n1 finalize\n"
+    trace = folder / "trace"
+    trace.write_text(
+        f"0 init\n0 send 1 0 {size}\n0 finalize\n"
+        f"1 init\n1 recv 0 0 {size}\n1 finalize\n"
     )
-    return rankscope.replay(
-        folder / "trace", platform=platform, **options
-    ).simulated_time
+    return rankscope.replay(trace, platform=platform, **options).simulated_time
 
 
 @pytest.mark.parametrize("seed", range(12))
