@@ -4,7 +4,7 @@ import json
 
 import pytest
 from clusters import Cluster
-from mpi_jobs import MPICH, OPENMPI, each_mpi
+from mpi_jobs import MPICH, OPENMPI, each_debian_mpi, each_mpi
 from support import rankscope
 
 from rankscope.platform.load import load_platform
@@ -20,7 +20,7 @@ def calibrate(path, *launch, mpi=OPENMPI, options=BRIEFLY, **more):
     )
 
 
-@each_mpi
+@each_debian_mpi
 def test_one_host(tmp_path, mpi):
     path = tmp_path / "ma machine é.xml"
     found = json.loads(calibrate(path, *mpi.launcher(2), mpi=mpi).stdout)

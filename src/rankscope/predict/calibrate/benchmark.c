@@ -16,7 +16,8 @@
 
 #define MARKER "@rankscope "
 
-enum { LARGEST = 1 << 25, MAX_REPETITIONS = 400, MAX_SIZES = 64, PASSES = 3 };
+enum { LARGEST = 1 << 25, LARGEST_EAGER = 1 << 21 };
+enum { MAX_REPETITIONS = 400, MAX_SIZES = 64, PASSES = 3 };
 enum { DATA, CONTROL };
 
 struct pair {
@@ -231,13 +232,13 @@ static int is_buffered(const struct pair *pair, int size) {
     return is_done;
 }
 
-/* Return the least size whose send waits for its receive, or one past the largest. */
-static int find_rendezvous(const struct pair *pair, int largest) {
+/* Return the least size whose send waits for its receive, or one past the largest tried. */
+static int find_rendezvous(const struct pair *pair) {
     int low = 0, high = 1;
-    while (high <= largest && is_buffered(pair, high))
+    while (high <= LARGEST_EAGER && is_buffered(pair, high))
         low = high, high *= 2;
-    if (high > largest)
-        return largest + 1;
+    if (high > LARGEST_EAGER)
+        return LARGEST_EAGER + 1;
     while (high - low > 1) {
         int middle = low + (high - low) / 2;
         *(is_buffered(pair, middle) ? &low : &high) = middle;
@@ -246,13 +247,14 @@ static int find_rendezvous(const struct pair *pair, int largest) {
 }
 
 /* Warm the connection up with ever longer messages, and return the longest. */
-static int find_largest(struct pair *pair) {
+static int find_largest(struct pair *pair, int rendezvous) {
     pair->latency = median_time(pair, one_way, 0);
     int size = 1 << 12;
     for (;; size *= 2) {
         double first = one_way(pair, size), second = one_way(pair, size);
         double seconds = agree(pair, first < second ? first : second);
-        if (size == LARGEST || seconds > pair->longest / 2) {
+        int shows_both_protocols = size >= 2 * rendezvous || rendezvous > LARGEST_EAGER;
+        if (size == LARGEST || (seconds > pair->longest / 2 && shows_both_protocols)) {
             pair->byte_time = seconds / size;
             return size;
         }
@@ -278,8 +280,8 @@ static int choose_sizes(int *sizes, int largest, int rendezvous) {
 static void measure_pair(const char *name, int peer, int leads, double seconds) {
     struct pair pair = {name, peer, leads, seconds / 2000, seconds / 40, 0, 0};
     int sizes[MAX_SIZES];
-    int largest = find_largest(&pair);
-    int rendezvous = find_rendezvous(&pair, largest);
+    int rendezvous = find_rendezvous(&pair);
+    int largest = find_largest(&pair, rendezvous);
     int count = choose_sizes(sizes, largest, rendezvous);
     report(&pair, "rendezvous", rendezvous, 0);
     /* Several passes, so that a disturbance spoils no size for good. */
