@@ -140,6 +140,14 @@ def test_the_users_algorithms_compete(tmp_path):
     assert " doubling " in text
 
 
+def test_calls_too_short_to_matter_are_only_counted(tmp_path):
+    trace = write(tmp_path, 8, "compute 1e12", "allreduce 1000000 0")
+    text = rankscope("tune", trace).stdout
+    assert "(under 0.1% less)" in text
+    assert "allreduce" not in text
+    assert "--json also lists 1 kind of call" in text
+
+
 def test_a_trace_without_collectives(tmp_path):
     trace = write(tmp_path, 2, "compute 1e9")
     assert "no collective to tune" in rankscope("tune", trace).stdout

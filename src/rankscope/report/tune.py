@@ -7,6 +7,7 @@ from rankscope.report.terminal import PLAIN, Palette, printable, table
 from rankscope.units import counted, format_size, format_time
 
 _UNSIZED = ("barrier", "alltoallv", "gatherv", "scatterv")
+_NEGLIGIBLE = 0.001  # of the run's time
 
 
 def _sizes(calls: CallClass) -> str:
@@ -25,21 +26,37 @@ def _row(choice: Choice) -> list[str]:
     return [*row, choice.best, alone, format_time(choice.gain)]
 
 
+def _choices(tuning: Tuning) -> list[str]:
+    """List the choices that matter, and not the many small calls of a start-up."""
+    least = _NEGLIGIBLE * tuning.baseline_time
+    rows = [
+        _row(choice)
+        for choice in tuning.choices
+        if max(choice.gain, choice.current_alone * choice.calls.calls) >= least
+    ]
+    heads = "Collective", "ranks", "size", "calls", "now", "alone", "best", "alone"
+    lines = table([[*heads, "saves"], *rows], "<>>><><>>") if rows else []
+    if left_out := len(tuning.choices) - len(rows):
+        kinds = counted(left_out, "kind")
+        lines.append(
+            f"--json also lists {kinds} of call under {_NEGLIGIBLE:.1%} of the run."
+        )
+    return lines
+
+
 def tuning_text(tuning: Tuning, path: str | None, paint: Palette = PLAIN) -> str:
     before, after = f"{tuning.baseline_time:.7g} s", f"{tuning.tuned_time:.7g} s"
     if not tuning.choices:
         headline = f"Predicted time: {before}; the trace has no collective to tune"
     elif tuning.gain:
-        headline = (
-            f"Predicted time: {after} in place of {before} ({tuning.gain:.1%} less)"
-        )
+        is_small = tuning.gain < _NEGLIGIBLE
+        gain = f"under {_NEGLIGIBLE:.1%}" if is_small else f"{tuning.gain:.1%}"
+        headline = f"Predicted time: {after} in place of {before} ({gain} less)"
     else:
         headline = f"Predicted time: {before}, which no other algorithm improves"
     lines = [paint(headline, "bold"), ""]
     if tuning.choices:
-        heads = "Collective", "ranks", "size", "calls", "now", "alone", "best", "alone"
-        rows = [[*heads, "saves"], *map(_row, tuning.choices)]
-        lines += [*table(rows, "<>>><><>>"), ""]
+        lines += [*_choices(tuning), ""]
     tried = "every candidate" if tuning.is_exhaustive else "the best few; see --top"
     options = " ".join(f"{key}:{value}" for key, value in tuning.cfg.items())
     setting = [
