@@ -1,20 +1,63 @@
 """What all commands have in common, and the two that are about rankscope itself."""
 
+import fcntl
 import os
+import pty
+import struct
 import subprocess
 import sys
+import termios
+from contextlib import suppress
 
 import pytest
 from support import COMMAND, ROOT, rankscope, rankscope_json, require_program
 
 import rankscope as package
 from rankscope.cli import command_names
+from rankscope.cli._parser import parse_arguments
+
+HALO = ROOT / "examples" / "halo.txt"
+
+
+def in_terminal(*args, columns=100, **variables):
+    """Return what a command writes to a terminal of that width."""
+    ours, theirs = pty.openpty()
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
+    env = os.environ | {"TERM": "xterm", "NO_COLOR": ""} | variables
+    output = b""
+    with subprocess.Popen([COMMAND, *args], stdout=theirs, env=env):
+        os.close(theirs)
+        with open(ours, "rb", buffering=0) as screen, suppress(OSError):
+            while chunk := screen.read(4096):  # ends with EIO
+                output += chunk
+    return output.decode().replace("\r", "")
 
 
 @pytest.mark.parametrize("name", command_names())
 def test_help_has_an_example(name):
     _, _, examples = rankscope(name, "--help").stdout.partition("Example")
     assert f"rankscope {name}" in examples
+
+
+def test_prose_fits_a_narrow_terminal_and_examples_stay_whole():
+    text = in_terminal("why", "--help", columns=50)
+    assert max(map(len, text.splitlines())) <= 50
+    assert "\n  rankscope why 4711 --save hang.json\n" in text
+    findings = in_terminal("explain", HALO, columns=50).split("\n\n")[1]
+    assert 40 < max(map(len, findings.splitlines())) <= 50
+
+
+def test_colour_is_only_for_terminals_that_want_it():
+    assert "\x1b[" in in_terminal("explain", HALO)
+    assert "\x1b" not in in_terminal("explain", HALO, NO_COLOR="1")
+    assert "\x1b" not in in_terminal("explain", HALO, TERM="dumb")
+    assert "\x1b" not in rankscope("explain", HALO).stdout
+
+
+def test_options_may_stand_between_positional_arguments():
+    args = parse_arguments("signal", ["STOP", "-r", "2", "4711"])
+    assert (args.job, str(args.ranks)) == ("4711", "2")
+    assert "b.rec" in str(parse_arguments("replay", ["a.rec", "--json", "b.rec"]))
 
 
 def test_wrong_usage_exits_2():
@@ -26,7 +69,7 @@ def test_wrong_usage_exits_2():
 def test_a_closed_pipe_is_no_error_to_report():
     reader, writer = os.pipe()
     os.close(reader)
-    command = [COMMAND, "convert", ROOT / "examples" / "halo.txt"]
+    command = [COMMAND, "convert", HALO]
     done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
     assert (done.returncode, done.stderr) == (141, b"")

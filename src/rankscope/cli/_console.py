@@ -36,6 +36,15 @@ def report_deadlock(error: DeadlockError, as_json: bool) -> None:
         print_json(verdict_json(error.verdict))
 
 
+def text_width() -> int:
+    """Return the width for running text: the terminal's, up to a readable line.
+
+    shutil could tell, but importing it would add 3 ms to every command.
+    """
+    columns = os.get_terminal_size().columns if sys.stdout.isatty() else 0
+    return max(min(columns or 90, 90) - 2, 20)
+
+
 def palette() -> Palette:
     """Return colours for standard output, if it is a terminal that wants them."""
     wanted = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"

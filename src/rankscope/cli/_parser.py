@@ -4,17 +4,24 @@ import argparse
 import gc
 import importlib
 import io
-import os
 import sys
 from types import ModuleType
 
+from rankscope.cli._console import text_width
 
-class _Formatter(argparse.RawDescriptionHelpFormatter):
-    """Finds the terminal's width without shutil, whose import takes 3 ms."""
+
+class _Formatter(argparse.HelpFormatter):
+    """Fits prose to the terminal, and keeps paragraphs with indented lines as typed."""
 
     def __init__(self, prog: str) -> None:
-        columns = os.get_terminal_size().columns if sys.stdout.isatty() else 0
-        super().__init__(prog, width=min(columns or 90, 90) - 2)
+        super().__init__(prog, width=text_width())
+
+    def _fill_text(self, text: str, width: int, indent: str) -> str:
+        fill = super()._fill_text
+        return "\n\n".join(
+            paragraph if "\n  " in paragraph else fill(paragraph, width, indent)
+            for paragraph in text.strip().split("\n\n")
+        )
 
 
 def load_command(name: str) -> ModuleType:
@@ -33,6 +40,18 @@ def make_parser(name: str) -> argparse.ArgumentParser:
     return parser
 
 
+def parse_arguments(name: str, argv: list[str]) -> argparse.Namespace:
+    """Allow options between positional arguments, as in ``signal STOP -r 2 4711``."""
+    parser = make_parser(name)
+    args, left_over = parser.parse_known_args(argv)
+    if not left_over:
+        return args
+    # argparse's intermixed parsing is slower, and refuses a launch command.
+    if any(action.nargs == argparse.REMAINDER for action in parser._actions):
+        return parser.parse_args(argv)
+    return parser.parse_intermixed_args(argv)
+
+
 def run_command(name: str, argv: list[str]) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # File and symbol names are bytes, and need not be valid in any encoding.
@@ -44,4 +63,4 @@ def run_command(name: str, argv: list[str]) -> int:
     gc.enable()
     if hasattr(command, "main"):
         return int(command.main(argv))
-    return int(command.run(make_parser(name).parse_args(argv)))
+    return int(command.run(parse_arguments(name, argv)))
