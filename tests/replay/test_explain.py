@@ -9,6 +9,7 @@ from support import ROOT, rankscope, rankscope_json
 
 from rankscope.predict.explain import explain
 from rankscope.predict.explanation import by_kind
+from rankscope.report.explain import explanation_text
 from rankscope.trace import action
 from rankscope.trace.collective import Collective
 
@@ -115,6 +116,19 @@ def test_what_ifs(tmp_path):
     assert dict(found.what_ifs) == pytest.approx(expected)
 
 
+def test_imbalance_that_moves_is_not_promised_away(tmp_path):
+    def take_turns(rank):
+        work = [f"compute {1 + rank}e9", f"compute {2 - rank}e9"]
+        return [work[0], "barrier", work[1], "barrier"]
+
+    found = explained(tmp_path, on_all(2, take_turns), balance=True)
+    text = explanation_text(found)
+    assert "serialisation 75.0% x transfer 100.0%" in text
+    assert "ranks take turns to be late" in text
+    steady = on_all(2, lambda rank: [f"compute {1 + rank}e9", "barrier"])
+    assert "turns" not in explanation_text(explained(tmp_path, steady, balance=True))
+
+
 def test_sends_that_rely_on_buffering(tmp_path):
     unsafe = "0 send 1 0 9; 0 recv 1 0 9; 1 send 0 0 9; 1 recv 0 0 9;"
     unsafe += "1 recv 2 0 9; 2 send 1 0 9"
@@ -161,7 +175,7 @@ def test_the_command():
     example = ROOT / "examples" / "halo.txt"
     text = rankscope("explain", example, "--matrix", "--balance").stdout
     assert "] Slow rank: rank 5 computes" in text.splitlines()[2]
-    assert "What if     perfect balance" in text
+    assert "perfect balance: 14.44 ms (-28.0%)" in text
     assert "\n      0 |  @ . @ @ " in text
     result = rankscope_json("explain", example)
     seconds = sum(step["seconds"] for step in result["critical_path"])

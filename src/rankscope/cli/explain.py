@@ -15,6 +15,7 @@ from rankscope.cli._console import (
     add_json_option,
     palette,
     print_json,
+    text_width,
     warn,
 )
 from rankscope.cli._replay_options import TRACE_HELP, add_replay_options, replay_options
@@ -70,5 +71,9 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print_json(explanation_json(explanation))
     else:
-        print(explanation_text(explanation, max(args.top, 0), args.matrix, palette()))
+        print(
+            explanation_text(
+                explanation, max(args.top, 0), args.matrix, palette(), text_width()
+            )
+        )
     return 0

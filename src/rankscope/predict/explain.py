@@ -108,12 +108,13 @@ def explain_scenario(
 def _loop_finder(recording: str | None) -> _LoopFinder:
     if recording is None:
         return lambda site: ()
+    from rankscope.live.frames import without_signature
     from rankscope.profile.folder import has_profile, load_capture
     from rankscope.profile.queries import loops_around
 
     nests = loops_around(load_capture(recording)) if has_profile(recording) else {}
     return lambda site: tuple(
-        Loop(scope.name, scope.file, scope.line)
+        Loop(without_signature(scope.name), scope.file, scope.line)
         for scope in nests.get((site.module or "", site.address or 0), ())
     )
 

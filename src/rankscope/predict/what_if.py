@@ -9,6 +9,7 @@ from rankscope.predict.scenario import Scenario
 from rankscope.ranks import RankSet
 from rankscope.sim.simulate import ReplayResult
 
+PERFECT_BALANCE = "perfect balance"
 _IDEAL = {"network/model": "ideal"}
 _UNBUFFERED = {
     f"{scope}smpi/{threshold}": 0
@@ -37,7 +38,7 @@ def perfect_balance(scenario: Scenario, result: ReplayResult) -> WhatIf:
     busy = [seconds for seconds in result.rank_compute if seconds]
     mean = sum(busy) / max(len(busy), 1)
     factors = [mean / seconds if seconds else 1.0 for seconds in result.rank_compute]
-    return _scaled(scenario, "perfect balance", factors)
+    return _scaled(scenario, PERFECT_BALANCE, factors)
 
 
 def faster(

@@ -40,6 +40,7 @@ def _search_module(
 ) -> Iterator[tuple[Address, Source]]:
     from rankscope.binary.elf import ElfFile
     from rankscope.binary.symbolise import Symboliser
+    from rankscope.live.frames import without_signature
 
     try:
         with ElfFile(path) as module:
@@ -55,6 +56,8 @@ def _search_module(
                     "MPI::"
                 ):
                     frames.pop()
-                yield address, (frames[-1].file, frames[-1].line, frames[-1].function)
+                caller = frames[-1]
+                function = caller.function and without_signature(caller.function)
+                yield address, (caller.file, caller.line, function)
     except (RankscopeError, ValueError):
         return  # the module and the address still say where

@@ -3,6 +3,8 @@
 import textwrap
 
 from rankscope.predict.explanation import Cost, Explanation, by_kind, by_loop
+from rankscope.predict.findings import SMALLEST
+from rankscope.predict.what_if import PERFECT_BALANCE
 from rankscope.report.terminal import PLAIN, Palette, printable, table
 from rankscope.trace.model import Site
 from rankscope.units import format_size, format_time
@@ -15,14 +17,14 @@ def _share(seconds: float, whole: float) -> str:
     return f"{seconds / whole:.1%}" if whole else "-"
 
 
-def _findings(explanation: Explanation, paint: Palette) -> list[str]:
+def _findings(explanation: Explanation, paint: Palette, width: int) -> list[str]:
     total = explanation.result.simulated_time
     lines = [paint(f"Predicted time: {total:.7g} s", "bold"), ""]
     for number, finding in enumerate(explanation.findings, 1):
         text = printable(f"{number}. [{finding.seconds / total:.0%}] {finding.text}")
         lines += textwrap.wrap(
             text,
-            88,
+            width,
             subsequent_indent="   ",
             break_long_words=False,
             break_on_hyphens=False,
@@ -48,9 +50,9 @@ def _causes(explanation: Explanation) -> list[str]:
     return table(rows, "<>>>>")
 
 
-def _places(title: str, costs: list[Cost], top: int) -> list[str]:
+def _places(heads: tuple[str, str], costs: list[Cost], top: int) -> list[str]:
     total = sum(cost.seconds for cost in costs)
-    rows = [[title, "time", "share", "rank", "place"]]
+    rows = [[*heads, "share", "rank", "place"]]
     for cost in [cost for cost in costs if cost.rank is not None][:top]:
         place = f"{cost.call} at {cost.site}"
         if cost.kind in ("compute", "sleep"):
@@ -63,20 +65,14 @@ def _places(title: str, costs: list[Cost], top: int) -> list[str]:
 
 def _loops(explanation: Explanation, top: int) -> list[str]:
     waited = by_loop(explanation.waits)
-    rows = [["Loops around MPI calls", "critical path", "waiting", "mostly"]]
+    rows = [["Loops around MPI calls", "critical path", "waiting, all ranks", "mostly"]]
     on_path = by_loop(explanation.critical_path)
     for loop in [*(waited | on_path)][:top]:
         waits = waited.get(loop, {})
         place = f"{loop.file}:{loop.line} in " if loop.line else "a loop in "
         seconds = sum(on_path.get(loop, {}).values()), sum(waits.values())
         mostly = max(waits, key=waits.__getitem__, default="")
-        rows.append(
-            [
-                place + loop.function.partition("(")[0],
-                *map(format_time, seconds),
-                mostly,
-            ]
-        )
+        rows.append([place + loop.function, *map(format_time, seconds), mostly])
     return table(rows, "<>><") if len(rows) > 1 else []
 
 
@@ -118,6 +114,13 @@ def _matrix(explanation: Explanation) -> list[str]:
     return lines
 
 
+def _is_imbalance_moving(explanation: Explanation, balanced_time: float) -> bool:
+    """Whether ranks wait for each other, and still would with equal computation."""
+    serialisation = explanation.efficiency.serialisation or 1.0
+    gain = 1 - balanced_time / (explanation.result.simulated_time or 1.0)
+    return gain < SMALLEST < 1 - serialisation
+
+
 def _outlook(explanation: Explanation) -> list[str]:
     factors = explanation.efficiency
     text = (
@@ -125,10 +128,18 @@ def _outlook(explanation: Explanation) -> list[str]:
         f" x communication {factors.communication:.1%}"
     )
     rows = [["Efficiency", text]]
+    if factors.serialisation is not None and factors.transfer is not None:
+        parts = (
+            f"{factors.communication:.1%} = serialisation {factors.serialisation:.1%}"
+            f" x transfer {factors.transfer:.1%}"
+        )
+        rows.append(["Communication", parts])
     total = explanation.result.simulated_time
     for change, seconds in explanation.what_ifs:
         gain = f" ({seconds / total - 1:+.1%})" if total else ""
         rows.append(["What if", f"{change}: {format_time(seconds)}{gain}"])
+        if change == PERFECT_BALANCE and _is_imbalance_moving(explanation, seconds):
+            rows.append(["", "equal totals do not help: ranks take turns to be late"])
     return table(rows, "<<")
 
 
@@ -146,14 +157,18 @@ def _unsafe(explanation: Explanation, top: int, paint: Palette) -> list[str]:
 
 
 def explanation_text(
-    explanation: Explanation, top: int = 5, matrix: bool = False, paint: Palette = PLAIN
+    explanation: Explanation,
+    top: int = 5,
+    matrix: bool = False,
+    paint: Palette = PLAIN,
+    width: int = 88,
 ) -> str:
     sections = [
-        _findings(explanation, paint),
+        _findings(explanation, paint, width),
         _unsafe(explanation, top, paint),
         _causes(explanation),
-        _places("Critical path", explanation.critical_path, top),
-        _places("Waiting", explanation.waits, top),
+        _places(("Critical path", "time"), explanation.critical_path, top),
+        _places(("Waiting", "all ranks"), explanation.waits, top),
         _loops(explanation, top),
         _links(explanation, top),
         _matrix(explanation) if matrix else [],

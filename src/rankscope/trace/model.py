@@ -23,7 +23,8 @@ class Site(NamedTuple):
         if self.file is not None:
             return f"{self.file}:{self.line}"
         if self.module is not None and self.address is not None:
-            return f"{self.module}+{self.address:#x}"
+            place = f"{self.module.rpartition('/')[2]}+{self.address:#x}"
+            return f"{place} in {self.function}" if self.function else place
         return "an unknown place"
 
 
