@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from profiles.examples import made_up
-from support import rankscope, rankscope_json, require_program
+from support import rankscope, rankscope_json, require, require_program
 
 from rankscope.errors import InputError
 from rankscope.profile.annotation import annotate
@@ -21,6 +21,7 @@ from rankscope.report.profile import source_text, summary_text
 from rankscope.report.profile_data import pprof, profile_json
 
 STORED = Path(__file__).with_name("version-1.profile")
+PPROF_SCHEMA = Path("/usr/share/gocode/src/github.com/google/pprof/proto/profile.proto")
 HOSTILE = "=f;\x1b[2J\udcff"
 
 
@@ -129,16 +130,31 @@ def test_speedscope_has_all_ranks_and_each(saved):
     }
 
 
-def test_pprof_is_a_protocol_buffer_with_a_sample_for_each_rank(saved, tmp_path):
+def test_pprof_follows_its_schema(saved, tmp_path):
     protoc = require_program("protoc", "protobuf-compiler")
+    require(PPROF_SCHEMA.exists(), "needs golang-github-google-pprof-dev")
     rankscope("profile", saved, "--format", "pprof", "-o", tmp_path / "out")
+    decode = protoc, "--decode=perftools.profiles.Profile", PPROF_SCHEMA.name
     message = gzip.decompress((tmp_path / "out").read_bytes())
-    fields = subprocess.check_output([protoc, "--decode_raw"], input=message).decode()
-    strings = re.findall(r'(?m)^6: "(.*)"', fields)
-    assert strings[:3] == ["", "cpu", "nanoseconds"]
-    assert {"rank", "solve", "loop at a.c:11 in solve", "/src/a.c"} <= set(strings)
-    assert len(re.findall(r"(?m)^2 \{", fields)) == 3
-    assert "\n12: 10000000\n" in fields
+    text = subprocess.check_output(
+        decode, input=message, cwd=PPROF_SCHEMA.parent
+    ).decode()
+    strings = re.findall(r'(?m)^string_table: "(.*)"', text)
+
+    def each(kind, field):
+        bodies = re.findall(rf"(?ms)^{kind} {{(.*?)^}}", text)
+        return [[int(x) for x in re.findall(rf" {field}: (\d+)", y)] for y in bodies]
+
+    names = [strings[name] for (name,) in each("function", "name")]
+    frames = [names[number - 1] for (number,) in each("location", "function_id")]
+    fields = (each("sample", field) for field in ("location_id", "str", "value"))
+    samples = {
+        (frames[stack[0] - 1], frames[stack[-1] - 1], strings[rank]): values
+        for stack, (rank,), values in zip(*fields, strict=True)
+    }
+    assert len(samples) == 3
+    assert samples["loop at a.c:11 in solve", "main", "0"] == [30, 300_000_000]
+    assert not re.search(r"(?m)^ *\d+[: ]", text), "a field is not in the schema"
 
 
 def test_diff_in_each_format(saved):

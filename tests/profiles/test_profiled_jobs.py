@@ -5,8 +5,8 @@ import os
 import pytest
 from clusters import Cluster
 from mpi_jobs import MPICH, OPENMPI, each_debian_mpi
-from profiles.examples import PROGRAMS, line_of, procedures, record
-from support import rankscope, rankscope_json
+from profiles.examples import PROGRAMS, compiled, line_of, procedures, record
+from support import COMMAND, rankscope, rankscope_json
 
 from rankscope.profile.model import read_profile
 from rankscope.profile.queries import loops_around, share_outside_mpi
@@ -33,7 +33,8 @@ def check_whole_job(folder, size):
     assert min(seconds_in(profile, "before_mpi").values()) > 0
     *others, last = seconds_in(profile, "compute").values()
     assert last / max(others) == pytest.approx(3, rel=0.4)
-    assert profile.complete_stacks >= 0.99
+    # A run this short is mostly start-up, where constructors lack unwind rules.
+    assert profile.complete_stacks >= 0.97
     assert sorted(os.listdir(folder)) == ["profile.json.gz", "ranks", "recording.json"]
     return profile
 
@@ -81,6 +82,16 @@ def test_every_host_is_sampled_from_the_start(mpi, cluster, tmp_path):
     record_on(cluster, mpi, tmp_path, cluster.on_hosts(mpi, "n1:2,n2:1"))
     hosts = check_whole_job(tmp_path, 3).capture.hosts
     assert sorted(host.name for host in hosts) == ["head", "n1", "n2"]
+
+
+def test_a_rank_that_is_killed_on_another_host_leaves_its_samples(cluster, tmp_path):
+    awkward = compiled("awkward.c", "-pthread", "-ldl")
+    launch = *cluster.on_hosts(MPICH, "n1:1"), awkward, "die", 0.2
+    done = cluster.run(COMMAND, "record", "-o", tmp_path, "--", *launch)
+    assert done.returncode != 0
+    profile = read_profile(tmp_path)
+    assert profile.warnings == []
+    assert procedures(profile)["in_parent"].mean == pytest.approx(0.2, abs=0.05)
 
 
 def test_ranks_that_slurm_starts_are_sampled(cluster, tmp_path):

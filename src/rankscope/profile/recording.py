@@ -16,6 +16,7 @@ from typing import NamedTuple
 from rankscope.errors import RankscopeError, UnavailableError
 from rankscope.files import StrPath
 from rankscope.live.jobs import AGENT_VARIABLE
+from rankscope.profile.attribution import attribute, current_code
 from rankscope.profile.capture import DEFAULT_RATE, NO_RANK, Capture
 from rankscope.profile.folder import PROFILE, SAMPLES, UNFINISHED, host_files, merged
 from rankscope.profile.reception import Reception, listen
@@ -125,9 +126,6 @@ class _Session:
                 f"there are no samples of {absent.phrase()}\n"
                 "Each host needs this installation of rankscope, at the same path."
             )
-
-        from rankscope.profile.attribution import attribute, current_code
-
         for site in recorded.sites:
             capture.code.number(current_code(*site))
         attribute(capture, self._sampler.open_files())
