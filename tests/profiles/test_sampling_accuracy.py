@@ -5,6 +5,7 @@ import os
 import pytest
 from profiles.examples import (
     SELF_TIMED,
+    compiled,
     line_of,
     own_shares,
     procedures,
@@ -56,6 +57,14 @@ def test_loops_say_whether_they_are_vectorised(tmp_path):
         loops[line_of("loops.c", "/* calls")].exclusive
         < procedures(profile)["wave"].inclusive
     )
+
+
+def test_a_stripped_program_has_loops_by_offset(tmp_path):
+    _, profile = record(tmp_path, compiled("loops.c", "-s", "-lm"), 0.05)
+    hottest = profile.flat("loop")[0]
+    assert hottest.name.startswith("loops+0x")
+    assert hottest.line is None
+    assert 0 < hottest.offset < 0x400
 
 
 def test_inlined_calls_are_nodes_between_their_loops(tmp_path):

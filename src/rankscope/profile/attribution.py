@@ -135,9 +135,10 @@ def _structured(
             continue
         around = procedure.scopes_at(address) or (procedure,)
         if around not in known:
-            outermost = Scope(
-                PROCEDURE, procedure.name, procedure.file, procedure.line, module.name
-            )
+            name, file, line = procedure.name, procedure.file, procedure.line
+            if not procedure.link_name and not file:
+                name = f"{module.name}+{procedure.entry:#x}"
+            outermost = Scope(PROCEDURE, name, file, line, module.name)
             known[around] = _place(outermost, procedure.entry, around[1:])
         yield number, known[around]
 
