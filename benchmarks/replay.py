@@ -14,11 +14,11 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import NamedTuple
 
 import workloads
+from timing import measure
 
 RANKSCOPE = str(Path(sys.executable).with_name("rankscope"))
 REAL = Path(__file__).parents[2] / "shared/replay/cases/real-legacy-ti32-full"
@@ -39,23 +39,6 @@ class Run(NamedTuple):
     mebibytes: float
     simulated: float
     actions: int = 0
-
-
-def measure(command: list[str], folder: Path) -> tuple[float, float, str]:
-    """Return the best time, the peak memory and the output of a command."""
-    times: list[float] = []
-    while len(times) < 5 and sum(times) < 2:
-        start = time.perf_counter()
-        # Through time(1), since a child of this process would inherit its peak.
-        done = subprocess.run(
-            ["/usr/bin/time", "--format=%M", *command],
-            cwd=folder,
-            capture_output=True,
-            text=True,
-            check=True,
-        )
-        times.append(time.perf_counter() - start)
-    return min(times), int(done.stderr.split()[-1]) / 1024, done.stdout or done.stderr
 
 
 def ours(folder: Path) -> Run:
