@@ -1,0 +1,142 @@
+"""Find out what kind of input a report is of, and gather all that it can tell."""
+
+import os
+import shlex
+from typing import TYPE_CHECKING, NamedTuple
+
+from rankscope.errors import DeadlockError, UsageError
+from rankscope.predict.explain import explain_scenario
+from rankscope.predict.explanation import Explanation
+from rankscope.predict.scenario import Options, load_scenario
+from rankscope.predict.timeline import Budget, Timeline, build_timeline
+from rankscope.ranks import RankSet
+from rankscope.record import folder
+from rankscope.sim.simulate import Progress
+
+if TYPE_CHECKING:
+    from rankscope.live.model import Stacks
+    from rankscope.live.why.model import Diagnosis
+    from rankscope.profile.model import Profile
+    from rankscope.waitfor import Verdict
+
+# Even if none of it compresses, this much keeps a page under 10 MB.
+PAGE_BUDGET = Budget(spans=400_000, messages=50_000)
+_GZIP, _BYTE_ORDER_MARK = b"\x1f\x8b", b"\xef\xbb\xbf"
+
+
+class Request(NamedTuple):
+    options: Options
+    is_for_page: bool = True
+    detail: RankSet | None = None
+    window: tuple[float, float] | None = None
+    progress: Progress | None = None
+
+
+class Contents(NamedTuple):
+    """Whatever does not apply is ``None``."""
+
+    path: str
+    kind: str
+    size: int
+    warnings: list[str]
+    command: str = ""
+    explanation: Explanation | None = None
+    timeline: Timeline | None = None
+    profile: "Profile | None" = None
+    stacks: "Stacks | None" = None
+    verdict: "Verdict | None" = None
+    diagnosis: "Diagnosis | None" = None
+
+
+def read_contents(path: str, request: Request) -> Contents:
+    if folder.is_recording(path):
+        return _recording(path, request)
+    opening = _opening(path)
+    if not opening.startswith((b"{", _GZIP)):
+        return _replayed(Contents(path, "trace", 0, []), request)
+    _refuse_replay_options(path, request)
+    if opening.startswith(_GZIP):
+        return _with_profile(Contents(path, "profile", 0, []))
+    return _snapshot(path)
+
+
+def _opening(path: str) -> bytes:
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
+        return b""  # The reader of traces takes pipes, and reports what is amiss.
+    with open(path, "rb") as file:
+        return file.read(256).removeprefix(_BYTE_ORDER_MARK).lstrip()
+
+
+def _refuse_replay_options(path: str, request: Request) -> None:
+    if any([*request.options.values(), request.detail, request.window]):
+        cause = "this has no MPI calls to replay, so a replay's options do not apply"
+        raise UsageError(cause, "Leave out all but -o.", path)
+
+
+def _recording(path: str, request: Request) -> Contents:
+    from rankscope.profile.folder import has_profile
+
+    words = folder.read_manifest(path).get("command")
+    command = shlex.join(map(str, words)) if isinstance(words, list) else ""
+    contents = Contents(path, "recording", 0, [], command)
+    if folder.stream_paths(path) or not has_profile(path):
+        contents = _replayed(contents, request)
+    else:
+        _refuse_replay_options(path, request)
+    is_wanted = request.is_for_page and has_profile(path)
+    return _with_profile(contents) if is_wanted else contents
+
+
+def _replayed(contents: Contents, request: Request) -> Contents:
+    scenario = load_scenario(contents.path, **request.options)
+    contents = contents._replace(size=scenario.trace.size)
+    recording = contents.path if contents.kind == "recording" else None
+    try:
+        explanation = explain_scenario(scenario, recording, request.progress, True)
+    except DeadlockError as error:
+        if not request.is_for_page:
+            raise
+        warnings = [*scenario.trace.warnings, error.cause]
+        return contents._replace(verdict=error.verdict, warnings=warnings)
+    timeline = build_timeline(
+        scenario,
+        explanation,
+        ranks=request.detail,
+        window=request.window,
+        budget=PAGE_BUDGET if request.is_for_page else None,
+        progress=request.progress,
+    )
+    warnings = explanation.result.warnings
+    return contents._replace(
+        explanation=explanation, timeline=timeline, warnings=warnings
+    )
+
+
+def _with_profile(contents: Contents) -> Contents:
+    from rankscope.profile.model import read_profile
+
+    profile = read_profile(contents.path)
+    return contents._replace(
+        profile=profile,
+        size=contents.size or len(profile.ranks),
+        command=contents.command or profile.capture.command,
+        warnings=contents.warnings + profile.warnings,
+    )
+
+
+def _snapshot(path: str) -> Contents:
+    from rankscope.live.saved import load
+    from rankscope.live.why.saved import load_diagnosis
+
+    stacks, diagnosis = load(path), load_diagnosis(path)
+    problems = [*stacks.problems, *(diagnosis.problems if diagnosis else ())]
+    return Contents(
+        path,
+        "snapshot",
+        stacks.size,
+        warnings=list(dict.fromkeys(map(str, problems))),
+        command=f"job {stacks.job}",
+        stacks=stacks,
+        verdict=diagnosis.verdict if diagnosis else None,
+        diagnosis=diagnosis,
+    )

@@ -1,0 +1,35 @@
+"""Places in source files: short to read, and linked to their lines if the page has them."""
+
+import os
+import re
+from collections.abc import Iterator
+
+from rankscope.report.html.markup import Content, Markup, tag
+
+_PLACE = re.compile(r"(?<= at )((?:(?! at ).)+?):(\d+)(?=[\s.,;)]|$)")
+
+
+class Places:
+    def __init__(self) -> None:
+        self._anchors: dict[tuple[str | None, int | None], str] = {}
+
+    def anchor(self, file: str, line: int) -> str:
+        """Return the id of a line that the page shows."""
+        return self._anchors.setdefault((file, line), f"line{len(self._anchors)}")
+
+    def link(self, label: str, file: str | None, line: int | None) -> Markup:
+        anchor = self._anchors.get((file, line))
+        title = f"{file}:{line}" if file and line else None
+        if anchor:
+            return tag("a.code", label, href=f"#{anchor}", title=title)
+        return tag("span.code", label, title=title)
+
+    def prose(self, text: str) -> Iterator[Content]:
+        """Yield a sentence in which each ``at FILE:LINE`` has become a short link."""
+        done = 0
+        for match in _PLACE.finditer(text):
+            file, line = match[1], int(match[2])
+            yield text[done : match.start()]
+            yield self.link(f"{os.path.basename(file)}:{line}", file, line)
+            done = match.end()
+        yield text[done:]
