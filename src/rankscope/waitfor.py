@@ -89,7 +89,7 @@ def analyse(
     gone_ranks = set(gone)
     by_rank = {wait.rank: wait for wait in waits if wait.rank not in gone_ranks}
     finalising = {wait.rank for wait in waits} - by_rank.keys()
-    needs = _Needs(by_rank.values(), at_rest)
+    needs = Needs(by_rank.values(), at_rest)
     graph: dict[_Node, Sequence[_Node]] = {}
     has_unknowns = False
     for wait in by_rank.values():
@@ -124,7 +124,7 @@ def _instance(operation: Operation) -> Hashable:
     return name, operation.sequence, operation.call, operation.root
 
 
-class _Needs:
+class Needs:
     def __init__(self, waits: Iterable[Wait], at_rest: int) -> None:
         self._anyone = _Need(range(at_rest), True, True) if at_rest else None
         self._shared: dict[Hashable, _Need] = {}

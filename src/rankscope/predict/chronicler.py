@@ -92,13 +92,14 @@ class Chronicler(Journal):
         messages: Shelf,
         grid: Grid | None,
         activities: bytes,
-        window: tuple[float, float],
+        start: float,
+        end: float,
     ) -> None:
         if len(spans.lanes) != len(messages.lanes) or len(activities) != 256:
             raise ValueError("expected two shelves of one size, and 256 activities")
         self.spans, self.messages, self.grid = spans, messages, grid
         self.activities = activities
-        self.start, self.end = window
+        self.start, self.end = start, end
 
     def note_span(self, process: Process, now: cython.double) -> cython.void:
         start, end = max(process.since, self.start), min(now, self.end)

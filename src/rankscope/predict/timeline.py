@@ -5,17 +5,19 @@ path. If any rank is left out, a grid of fixed size summarises them all.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from heapq import nlargest
 from typing import NamedTuple
 
 from rankscope.errors import InputError
+from rankscope.predict.accountant import Accountant
 from rankscope.predict.chronicler import Chronicler, Grid, Shelf
 from rankscope.predict.explanation import Explanation
 from rankscope.predict.scenario import Scenario
 from rankscope.ranks import RankSet
 from rankscope.sim.process import CALL_NAMES
-from rankscope.sim.simulate import Job, Progress, simulate
+from rankscope.sim.simulate import Job, Progress, ReplayResult, simulate
 from rankscope.trace.collective import OPERATIONS
 from rankscope.trace.model import Site, Trace
 from rankscope.units import counted, format_time
@@ -28,6 +30,7 @@ _FAVOURED = 8  # ranks of the critical path
 _COLLECTIVES = {"mpi_init", "mpi_finalize"} | {
     f"mpi_{prefix}{operation}" for operation in OPERATIONS for prefix in ("", "i")
 }
+Step = tuple[int, float, float, str]
 
 
 class Budget(NamedTuple):
@@ -63,6 +66,7 @@ class Summary(NamedTuple):
 
 class Timeline(NamedTuple):
     trace: Trace
+    result: ReplayResult
     start: float
     end: float
     lanes: dict[int, Sequence[float]]
@@ -70,7 +74,7 @@ class Timeline(NamedTuple):
     message_lanes: dict[int, Sequence[float]]
     """The target, start, end and size of each point-to-point message, by sender."""
     summary: Summary | None
-    critical_steps: list[tuple[int, float, float, str]]
+    critical_steps: list[Step]
     """As in an explanation, but cut to the window."""
 
     def spans(self, rank: int) -> Iterator[Span]:
@@ -100,21 +104,31 @@ def activity_of(call: int) -> int:
 
 def build_timeline(
     scenario: Scenario,
-    explanation: Explanation,
+    explanation: Explanation | None = None,
     *,
     ranks: RankSet | None = None,
     window: tuple[float, float] | None = None,
     budget: Budget | None = None,
     progress: Progress | None = None,
 ) -> Timeline:
-    """Replay a scenario that has been explained, with ``keeps_steps``, once more.
+    """Replay a scenario for its timeline, and first for its critical path.
 
+    An ``explanation`` that was made with ``keeps_steps`` saves that first replay.
     Only ``ranks`` get detail, and only the seconds in ``window`` are covered. With no
     budget, all detail is kept and there is no summary.
     """
     trace, size = scenario.trace, scenario.trace.size
-    start, end = _clipped(window, explanation.result.simulated_time)
-    order = _by_interest(ranks, size, explanation)
+    jobs = [Job(trace, scenario.hosts)]
+    if explanation:
+        result, path = explanation.result, explanation.critical_steps
+    else:
+        accountant = Accountant(trace, scenario.platform)
+        (result,) = simulate(
+            jobs, scenario.platform, scenario.cfg, progress, accountant
+        )
+        path = accountant.critical_steps()
+    start, end = _clipped(window, result.simulated_time)
+    order = _by_interest(ranks, size, path)
     grid, limits = None, budget or Budget()
     most_spans = sum(len(program) + 3 for program in trace.programs)
     if budget and (most_spans > budget.spans or len(order) < size):
@@ -122,8 +136,7 @@ def build_timeline(
     spans = Shelf(size, order, limits.spans * _SPAN)
     messages = Shelf(size, order, limits.messages * _MESSAGE)
     activities = bytes(map(activity_of, range(256)))
-    chronicler = Chronicler(spans, messages, grid, activities, (start, end))
-    jobs = [Job(trace, scenario.hosts)]
+    chronicler = Chronicler(spans, messages, grid, activities, start, end)
     simulate(jobs, scenario.platform, scenario.cfg, progress, chronicler)
 
     lanes, summary = _kept(spans), None
@@ -131,10 +144,10 @@ def build_timeline(
         summary = Summary(grid.ranks_per_row, grid.columns, grid.shares(PARTS))
     steps = [
         (rank, max(first, start), min(last, end), what)
-        for rank, first, last, what in explanation.critical_steps
+        for rank, first, last, what in path
         if last > start and first < end
     ]
-    return Timeline(trace, start, end, lanes, _kept(messages), summary, steps)
+    return Timeline(trace, result, start, end, lanes, _kept(messages), summary, steps)
 
 
 def _kept(shelf: Shelf) -> dict[int, Sequence[float]]:
@@ -151,15 +164,15 @@ def _clipped(window: tuple[float, float] | None, total: float) -> tuple[float, f
     return start, end
 
 
-def _by_interest(
-    ranks: RankSet | None, size: int, explanation: Explanation
-) -> list[int]:
+def _by_interest(ranks: RankSet | None, size: int, path: list[Step]) -> list[int]:
     world = RankSet.world(size)
     chosen = world if ranks is None else ranks
     if lacking := chosen - world:
         cause = f"the trace has {counted(size, 'rank')}, and no {lacking.phrase()}"
         raise InputError(cause, f"Choose among {world}.")
-    on_path = explanation.critical_ranks
+    on_path: dict[int, float] = defaultdict(float)
+    for rank, start, end, _ in path:
+        on_path[rank] += end - start
     candidates = (rank for rank in on_path if rank in chosen)
     favoured = nlargest(_FAVOURED, candidates, key=on_path.__getitem__)
     return list(dict.fromkeys([*favoured, *chosen]))

@@ -2,6 +2,9 @@
 
 import os
 import shlex
+import zlib
+from codecs import BOM_UTF8
+from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from rankscope.errors import DeadlockError, UsageError
@@ -21,7 +24,6 @@ if TYPE_CHECKING:
 
 # Even if none of it compresses, this much keeps a page under 10 MB.
 PAGE_BUDGET = Budget(spans=400_000, messages=50_000)
-_GZIP, _BYTE_ORDER_MARK = b"\x1f\x8b", b"\xef\xbb\xbf"
 
 
 class Request(NamedTuple):
@@ -51,20 +53,27 @@ class Contents(NamedTuple):
 def read_contents(path: str, request: Request) -> Contents:
     if folder.is_recording(path):
         return _recording(path, request)
-    opening = _opening(path)
-    if not opening.startswith((b"{", _GZIP)):
-        return _replayed(Contents(path, "trace", 0, []), request)
+    kind = _kind_of_file(path)
+    if kind == "trace":
+        return _replayed(Contents(path, kind, 0, []), request)
     _refuse_replay_options(path, request)
-    if opening.startswith(_GZIP):
-        return _with_profile(Contents(path, "profile", 0, []))
+    if kind == "profile":
+        return _with_profile(Contents(path, kind, 0, []))
     return _snapshot(path)
 
 
-def _opening(path: str) -> bytes:
-    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
-        return b""  # The reader of traces takes pipes, and reports what is amiss.
-    with open(path, "rb") as file:
-        return file.read(256).removeprefix(_BYTE_ORDER_MARK).lstrip()
+def _kind_of_file(path: str) -> str:
+    """A snapshot is JSON, and a profile gzipped JSON. A trace may be gzipped too."""
+    # The reader of traces takes pipes and folders, and reports what is amiss.
+    with suppress(OSError, zlib.error):
+        if os.path.isfile(path):
+            with open(path, "rb") as file:
+                opening, kind = file.read(4096), "snapshot"
+            if opening.startswith(b"\x1f\x8b"):
+                opening, kind = zlib.decompressobj(31).decompress(opening), "profile"
+            if opening.removeprefix(BOM_UTF8).lstrip().startswith(b"{"):
+                return kind
+    return "trace"
 
 
 def _refuse_replay_options(path: str, request: Request) -> None:
@@ -91,13 +100,13 @@ def _replayed(contents: Contents, request: Request) -> Contents:
     scenario = load_scenario(contents.path, **request.options)
     contents = contents._replace(size=scenario.trace.size)
     recording = contents.path if contents.kind == "recording" else None
-    try:
-        explanation = explain_scenario(scenario, recording, request.progress, True)
-    except DeadlockError as error:
-        if not request.is_for_page:
-            raise
-        warnings = [*scenario.trace.warnings, error.cause]
-        return contents._replace(verdict=error.verdict, warnings=warnings)
+    explanation = None
+    if request.is_for_page:
+        try:
+            explanation = explain_scenario(scenario, recording, request.progress, True)
+        except DeadlockError as error:
+            warnings = [*scenario.trace.warnings, error.cause]
+            return contents._replace(verdict=error.verdict, warnings=warnings)
     timeline = build_timeline(
         scenario,
         explanation,
@@ -106,7 +115,7 @@ def _replayed(contents: Contents, request: Request) -> Contents:
         budget=PAGE_BUDGET if request.is_for_page else None,
         progress=request.progress,
     )
-    warnings = explanation.result.warnings
+    warnings = timeline.result.warnings
     return contents._replace(
         explanation=explanation, timeline=timeline, warnings=warnings
     )

@@ -90,7 +90,7 @@ def _frames(each: StackClass) -> tuple[Frame, ...]:
 _Node = tree.Node[Frame | Cycle, Share]
 
 
-def _tree(
+def stack_tree(
     classes: Sequence[StackClass],
 ) -> tuple[list[_Node], dict[_Node, list[StackClass]]]:
     """Return the roots, and the classes that end at each node."""
@@ -129,7 +129,7 @@ def _by_lowest_rank(node: _Node) -> int:
 
 def tree_lines(classes: Sequence[StackClass], paint: Palette = PLAIN) -> Iterator[str]:
     labels = Labels(classes, paint)
-    roots, ends = _tree(classes)
+    roots, ends = stack_tree(classes)
     levels: dict[_Node, int] = {}
     for visit in tree.walk(roots, _by_lowest_rank):
         node, parent = visit.node, visit.parent.node if visit.parent else None
@@ -150,13 +150,13 @@ def tree_lines(classes: Sequence[StackClass], paint: Palette = PLAIN) -> Iterato
         if times > 1:
             what = "this frame" if len(frames) == 1 else f"these {len(frames)} frames"
             lines[-1] += paint(f"  [{what} {times:,} times]", "yellow")
-        lines[-1] += _remarks(ends.get(node, []), ranks, paint)
+        lines[-1] += remarks(ends.get(node, []), ranks, paint)
         yield from lines
         yield from (f"{indent}{line}" for line in variable_lines(variables))
         levels[node] = level + len(frames)
 
 
-def _remarks(ending: list[StackClass], ranks: RankSet, paint: Palette) -> str:
+def remarks(ending: list[StackClass], ranks: RankSet, paint: Palette) -> str:
     """Say whether the threads that end at a frame move, and how many they are."""
     remarks = ""
     for each in ending:
@@ -217,7 +217,7 @@ def dot(stacks: Stacks, all_threads: bool = False) -> str:
     """Return a graph whose edges carry ranks, with a colour for each set of them."""
     classes = stacks.classes + _shown_threads(stacks, all_threads)
     labels = Labels(classes)
-    roots, ends = _tree(classes)
+    roots, ends = stack_tree(classes)
     lines = [
         "digraph stacks {",
         "  node [shape=box, style=filled, fontname=Helvetica];",
@@ -236,7 +236,7 @@ def dot(stacks: Stacks, all_threads: bool = False) -> str:
             for x in frames
         ]
         words += [f"{times:,} times"] * (times > 1)
-        words += filter(None, [_remarks(ends.get(node, []), ranks, PLAIN).strip()])
+        words += filter(None, [remarks(ends.get(node, []), ranks, PLAIN).strip()])
         fill = fills.setdefault(ranks, _FILLS[len(fills) % len(_FILLS)])
         parent = numbers[visit.parent.node if visit.parent else None]
         edge = graphviz.quoted(f" {len(ranks)}: {bracketed(ranks)}")

@@ -42,7 +42,9 @@ def write_report(
     stem = os.path.splitext(os.path.basename(os.path.abspath(source)))[0]
     path = os.fspath(output or stem + SUFFIXES[format])
     if os.path.realpath(path) == os.path.realpath(source):
-        raise UsageError("the report would overwrite its input", "Name another with -o.")
+        raise UsageError(
+            "the report would overwrite its input", "Name another with -o."
+        )
     request = Request(options, format == "html", detail, window, progress)
     with replacing(path) as draft:
         contents = read_contents(os.fspath(source), request)

@@ -85,7 +85,9 @@ def _prediction(explanation: Explanation, places: Places) -> Iterator[Content]:
     found = ((x.seconds / total, titled(x.text)) for x in explanation.findings)
     yield _listed("Predicted, as parts of the critical path", found)
     if sends := explanation.unsafe_sends:
-        risk = "These sends would deadlock without buffering, which MPI does not promise:"
+        risk = (
+            "These sends would deadlock without buffering, which MPI does not promise:"
+        )
         lines = [
             f"{each.ranks.phrase()}: {each.call} at {Site(each.file, each.line)}"
             for each in sends[:_MOST_SENDS]

@@ -39,7 +39,7 @@ def markup(content: Content) -> Markup:
     return Markup("".join(map(markup, content or ())))
 
 
-def tag(name: str, *content: Content, **attributes: object) -> Markup:
+def tag(name: str, /, *content: Content, **attributes: object) -> Markup:
     """Return an element. ``tag("p.note", "Hi", aria_live="polite")`` has a class."""
     name, *classes = name.split(".")
     settings = "".join(

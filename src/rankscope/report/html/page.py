@@ -63,12 +63,12 @@ def page(contents: Contents) -> str:
         for name in _SCRIPTS.get(section.anchor, ())
     ]
     who = counted(contents.size, "rank")
-    is_plain = contents.kind != "snapshot" and not (contents.timeline or contents.verdict)
-    about = contents.kind.capitalize()
-    about += "" if is_plain and contents.size < 2 else f" of {who}"
+    about = contents.kind.capitalize() + f" of {who}" * (contents.size > 1)
     return Template(_asset("page.html")).substitute(
         title=markup(os.path.basename(os.path.abspath(contents.path))),
-        about=markup([about, tag("code", contents.command) if contents.command else ""]),
+        about=markup(
+            [about, tag("code", contents.command) if contents.command else ""]
+        ),
         version=rankscope.__version__,
         digests=" ".join(map(_digest, scripts)),
         styles="".join(_asset(f"{name}.css") for name in _STYLES),

@@ -1,4 +1,4 @@
-"""Places in source files: short to read, and linked to their lines if the page has them."""
+"""Places in source files: short to read, and linked if the page has their lines."""
 
 import os
 import re
@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from rankscope.report.html.markup import Content, Markup, tag
 
-_PLACE = re.compile(r"(?<= at )((?:(?! at ).)+?):(\d+)(?=[\s.,;)]|$)")
+# FILE:LINE, or without debug information MODULE+ADDRESS
+_PLACE = re.compile(r"(?<= at )((?:(?! at ).)+?)(:(\d+)|\+0x[\da-f]+)(?=[\s.,;)]|$)")
 
 
 class Places:
@@ -19,7 +20,7 @@ class Places:
 
     def link(self, label: str, file: str | None, line: int | None) -> Markup:
         anchor = self._anchors.get((file, line))
-        title = f"{file}:{line}" if file and line else None
+        title = f"{file}:{line}" if file and line else file
         if anchor:
             return tag("a.code", label, href=f"#{anchor}", title=title)
         return tag("span.code", label, title=title)
@@ -28,8 +29,8 @@ class Places:
         """Yield a sentence in which each ``at FILE:LINE`` has become a short link."""
         done = 0
         for match in _PLACE.finditer(text):
-            file, line = match[1], int(match[2])
+            file, line = match[1], int(match[3] or 0)
             yield text[done : match.start()]
-            yield self.link(f"{os.path.basename(file)}:{line}", file, line)
+            yield self.link(os.path.basename(file) + match[2], file, line)
             done = match.end()
         yield text[done:]

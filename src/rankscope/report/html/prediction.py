@@ -17,7 +17,8 @@ from rankscope.report.html.places import Places
 from rankscope.report.scopes import shortened
 from rankscope.units import format_size, format_time
 
-_TOP = 8
+_TOP, _TOP_PAIRS = 8, 5
+_LEAST = 0.0005  # the smallest share that is worth a row
 
 
 def sections(explanation: Explanation, places: Places) -> Iterator[Section]:
@@ -41,23 +42,28 @@ def _causes(explanation: Explanation) -> Content:
     path = by_kind(explanation.critical_by_call)
     waited = by_kind(explanation.waits_by_call)
     rows = [
-        [kind, *cells(path.get(kind, 0)), *cells(waited.get(kind, 0) / size)]
+        [*cells(path.get(kind, 0)), *cells(waited.get(kind, 0) / size), kind]
         for kind in path | waited
+        if max(path.get(kind, 0), waited.get(kind, 0) / size) > _LEAST * total
     ]
-    titles = ["Cause", ">Critical path", ">Time", ">Mean rank's waiting", ">Time"]
+    titles = [">Critical path", ">Time", ">Mean waiting", ">Time", "Cause"]
     return table("The predicted time, by cause", titles, rows)
 
 
 def _costs(caption: str, costs: list[Cost], places: Places) -> Content:
     total = sum(cost.seconds for cost in costs) or 1.0
     rows: list[list[Content]] = []
-    for cost in [cost for cost in costs if cost.rank is not None][:_TOP]:
+    placed = [cost for cost in costs if cost.rank is not None][:_TOP]
+    for cost in [x for x in placed if x.seconds > _LEAST * placed[0].seconds]:
         is_before = cost.site.call and cost.kind in ("compute", "sleep")
         place = f"{'before ' if is_before else ''}{cost.call} at {cost.site}"
+        place += f" in {shortened(cost.site.function)}" if cost.site.function else ""
         whom = "" if cost.peer is None else f", for rank {cost.peer}"
         amount = share(cost.seconds / total), format_time(cost.seconds)
         rows.append([*amount, cost.kind, places.prose(place), f"{cost.rank}{whom}"])
-    return table(caption, [">Share", ">Time", "Cause", "Place", "Longest on rank"], rows)
+    return table(
+        caption, [">Share", ">Time", "Cause", "Place", "Longest on rank"], rows
+    )
 
 
 def _loops(explanation: Explanation, places: Places) -> Content:
@@ -84,7 +90,7 @@ def _communication(explanation: Explanation) -> Content:
         return f"{first}-{last}" if last > first else str(first)
 
     size, step = len(explanation.result.rank_finish), explanation.ranks_per_cell
-    heaviest = nlargest(_TOP - 3, explanation.matrix, key=lambda cell: cell[2])
+    heaviest = nlargest(_TOP_PAIRS, explanation.matrix, key=lambda cell: cell[2])
     pairs = [
         [ranks(source), ranks(target), format_size(volume), f"{count:,}"]
         for source, target, volume, count in heaviest

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import count
 
 from rankscope.profile.annotation import AnnotatedFile, Line, annotate
+from rankscope.profile.call_paths import PARTIAL_ROOT
 from rankscope.profile.capture import LOOP
 from rankscope.profile.costs import Row
 from rankscope.profile.model import Profile
@@ -50,7 +51,10 @@ def profile_sections(profile: Profile, places: Places) -> list[Section]:
     ]
     if not source:
         body.append(note("No samples have a line. To see source, compile with -g."))
-    sections = [Section("profile", "Profile", body), Section("source", "Source", source)]
+    sections = [
+        Section("profile", "Profile", body),
+        Section("source", "Source", source),
+    ]
     return sections if source else sections[:1]
 
 
@@ -63,12 +67,14 @@ def profile_findings(
     profile: Profile, places: Places
 ) -> Iterator[tuple[float, Content]]:
     words, found = Wording(profile.scopes), regions(profile)
-    own = [each for each in found if not each.is_mpi_call]
+    own = [x for x in found if not x.is_mpi_call and x.row.name != PARTIAL_ROOT.name]
     calls = [each for each in found if each.is_mpi_call]
     for place, region in enumerate(own[:3]):
         row = region.row
         if place == 0 or row.exclusive >= _NOTABLE:
-            title = tag("strong", "Hot loop: " if row.kind == LOOP else "Hot function: ")
+            title = tag(
+                "strong", "Hot loop: " if row.kind == LOOP else "Hot function: "
+            )
             remark = f" It is {vectors(row)}." if vectors(row) else ""
             yield row.exclusive, [title, _region(region, words, places), ".", remark]
     if calls:

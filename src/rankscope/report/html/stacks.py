@@ -1,4 +1,4 @@
-"""The stack tree of a snapshot. A run of frames that the same ranks share is one box."""
+"""The stack tree of a snapshot. Frames that the same ranks share are one box."""
 
 from collections.abc import Iterator, Sequence
 
@@ -19,7 +19,7 @@ _LARGEST, _SMALLEST = 3, 2  # groups among the findings
 
 
 def stack_findings(stacks: Stacks, places: Places) -> Iterator[tuple[float, Content]]:
-    """Name where most ranks are, and where the fewest are: those are often the cause."""
+    """Name where most ranks are, and the fewest: those are often the cause."""
     labels = Labels(stacks.classes)
     groups: dict[str, list[int]] = {}
     for each in stacks.classes:
@@ -86,7 +86,7 @@ def _boxes(classes: list[StackClass], size: int) -> Iterator[tuple[int, Content,
     labels = Labels(classes)
     roots, ends = stack_tree(classes)
     boxes: list[tuple[int, RankSet, list[Markup]]] = []
-    depths = {}
+    depths: dict[object, int] = {}
     for visit in tree.walk(roots, lambda node: node.value.ranks.lowest):
         node, parent = visit.node, visit.parent.node if visit.parent else None
         ranks, variables = node.value

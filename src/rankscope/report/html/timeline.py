@@ -11,7 +11,9 @@ from itertools import chain, pairwise
 from rankscope.predict.timeline import ACTIVITIES, PARTS, Timeline, activity_of
 from rankscope.ranks import RankSet
 from rankscope.report.html.markup import Content, Section, data_block, note, tag
+from rankscope.report.scopes import shortened
 from rankscope.sim.process import CALL_NAMES
+from rankscope.trace.model import Site
 from rankscope.units import format_time
 
 _WORD = 1 << 32
@@ -81,7 +83,12 @@ def _places(timeline: Timeline) -> dict[str, object]:
         return {"files": list(map(os.path.basename, files))}
     numbers = set(map(int, _column(timeline.lanes, 2, 3)))
     sites = {number: trace.locate(0, number) for number in numbers}
-    return {"sites": {n: [x.call, os.path.basename(str(x))] for n, x in sites.items()}}
+    return {"sites": {number: [x.call, _place(x)] for number, x in sites.items()}}
+
+
+def _place(site: Site) -> str:
+    function = f" in {shortened(site.function)}" if site.function else ""
+    return os.path.basename(str(site)) + function
 
 
 def _document(timeline: Timeline) -> dict[str, object]:
@@ -160,10 +167,11 @@ def section(timeline: Timeline) -> Section:
         tag("li", tag("i", style=f"background:var(--{name})"), name)
         for name in ACTIVITIES
     )
+    path = tag("li", tag("i.line"), "critical path")
     label = f"Timeline of each rank. {_HELP}"
     figure = tag(
         "figure",
-        tag("div.toolbar", buttons, switches, tag("ul.legend", legend)),
+        tag("div.toolbar", buttons, switches, tag("ul.legend", legend, path)),
         tag("canvas.overview", role="img", aria_label="All ranks over the whole time"),
         tag("canvas.lanes", tabindex=0, role="img", aria_label=label),
         tag("output", "Point at a call, or use the arrow keys."),
@@ -172,7 +180,7 @@ def section(timeline: Timeline) -> Section:
         figure,
         tag("noscript", note("The timeline needs JavaScript.")),
         _limits(timeline),
-        note(_HELP),
+        note("The times are predicted. ", _HELP),
         data_block("timeline-data", _document(timeline)),
     ]
     return Section("timeline", "Timeline", body)

@@ -16,10 +16,13 @@ from rankscope.units import counted
 from rankscope.waitfor import ANY, WORLD, Communicator, Needs, Verdict, Wait
 
 _MOST_BOXES, _MOST_ALONE, _MOST_ROWS = 14, 8, 40
-_WIDTH, _HEIGHT, _ACROSS, _DOWN, _MARGIN = 250, 72, 130, 46, 44
-_LONGEST_LINE = 31
+_WIDTH, _HEIGHT, _ACROSS, _DOWN, _MARGIN = 206, 72, 80, 44, 30
+_LONGEST_LINE = 25
 _ANYONE, _UNKNOWN, _OTHERS = "any rank", "unknown", "others"
 _ACTIVITIES = {"outside": "outside MPI", "finalised": "in MPI_Finalize"}
+
+
+_Arrows = dict[Hashable, dict[Hashable, bool]]  # from, to, and whether it is certain
 
 
 class Box(NamedTuple):
@@ -32,7 +35,9 @@ def _place(file: str | None, line: int | None) -> str:
     return f"{os.path.basename(file)}:{line}" if file else ""
 
 
-def _states(verdict: Verdict, diagnosis: Diagnosis | None) -> dict[int, tuple[str, str]]:
+def _states(
+    verdict: Verdict, diagnosis: Diagnosis | None
+) -> dict[int, tuple[str, str]]:
     """Return what each rank does, and where."""
     gone = ("has ended", "")
     states = dict.fromkeys(verdict.at_fault if verdict.cause == "gone" else (), gone)
@@ -48,11 +53,9 @@ def _boxes(
     verdict: Verdict, size: int, diagnosis: Diagnosis | None
 ) -> dict[Hashable, Box]:
     states, at_fault = _states(verdict, diagnosis), set(verdict.at_fault)
-    if len(set(states.values())) > _MOST_BOXES:  # as in a text trace, a line a rank
-        states = {
-            rank: state if rank in at_fault and len(at_fault) <= _MOST_ALONE else (state[0], "")
-            for rank, state in states.items()
-        }
+    if len(set(states.values())) > _MOST_BOXES:  # as in any large text trace
+        kept = at_fault if len(at_fault) <= _MOST_ALONE else set()
+        states |= {rank: (x[0], "") for rank, x in states.items() if rank not in kept}
     boxes: dict[Hashable, Box] = {}
     for rank in sorted({*range(size), *states}, key=lambda rank: rank not in at_fault):
         state, is_at_fault = states.get(rank, ("not blocked", "")), rank in at_fault
@@ -65,19 +68,17 @@ def _boxes(
 
 
 def _with_world(wait: Wait, world: Communicator) -> Wait:
-    """A snapshot keeps no members of communicators, but those of the world are known."""
+    """A snapshot keeps no members of communicators, but the world's are known."""
     operations = (
         each._replace(communicator=world)
-        if each.communicator == Communicator(WORLD, ()) or each.communicator == Communicator(WORLD, [])
+        if (group := each.communicator) and group.name == WORLD and not group.members
         else each
         for each in wait.operations
     )
     return wait._replace(operations=tuple(operations))
 
 
-def _arrows(
-    verdict: Verdict, size: int, boxes: dict[Hashable, Box]
-) -> dict[Hashable, list[Hashable]]:
+def _arrows(verdict: Verdict, size: int, boxes: dict[Hashable, Box]) -> _Arrows:
     box_of = {rank: key for key, box in boxes.items() for rank in box.ranks}
     world = Communicator(WORLD, range(size))
     waits = [_with_world(wait, world) for wait in verdict.waits]
@@ -88,28 +89,40 @@ def _arrows(
         found = arrows[box_of[wait.rank]]
         found.update([] if wait.operations else [_UNKNOWN])
         for operation in wait.operations:
-            need, group = needs.of(wait.rank, operation), operation.communicator
+            need = needs.of(wait.rank, operation)
+            members = operation.communicator and operation.communicator.members
             is_collective = operation.role == "collective"
             if operation.peer == ANY and not is_collective:
                 found.add(_ANYONE)
-            elif not need or need.is_vague or (is_collective and not (group and group.members)):
+            elif not need or need.is_vague or (is_collective and not members):
                 found.add(_UNKNOWN)
             else:
                 if need not in targets:
                     targets[need] = {box_of.get(rank, _UNKNOWN) for rank in need.ranks}
                 found |= targets[need]
-    order = {key: place for place, key in enumerate([*boxes, _ANYONE, _UNKNOWN])}
-    return {key: sorted(ends, key=order.__getitem__) for key, ends in arrows.items()}
+    # If ranks outside MPI are at fault, an unknown peer is presumably one of them.
+    outside = {
+        k for k, x in boxes.items() if x.is_at_fault and verdict.cause == "outside"
+    }
+    keys = [*boxes, _ANYONE, _UNKNOWN]
+    presumed = {
+        key: found - {_UNKNOWN} | outside if outside and _UNKNOWN in found else found
+        for key, found in arrows.items()
+    }
+    return {
+        key: {end: end in arrows[key] for end in keys if end in found}
+        for key, found in presumed.items()
+    }
 
 
-def _clockwise(arrows: dict[Hashable, list[Hashable]]) -> list[Hashable]:
+def _clockwise(arrows: _Arrows) -> list[Hashable]:
     """Return the boxes that have any arrow, each followed by one that it waits for."""
     order: dict[Hashable, None] = {}
     pending = [key for key in reversed(arrows) if arrows[key]]
     while pending:
         if (key := pending.pop()) not in order:
             order[key] = None
-            pending += reversed(arrows.get(key, ()))
+            pending += reversed(arrows.get(key, {}))
     return list(order)
 
 
@@ -161,9 +174,7 @@ def _drawn(box: Box, x: int, y: int) -> Markup:
     return tag(f"g{style}", tag("title", title), frame, texts)
 
 
-def _drawing(
-    boxes: dict[Hashable, Box], arrows: dict[Hashable, list[Hashable]]
-) -> Iterator[Markup]:
+def _drawing(boxes: dict[Hashable, Box], arrows: _Arrows) -> Iterator[Markup]:
     boxes = boxes | {
         _ANYONE: Box([], (_ANYONE, "a wildcard receive")),
         _UNKNOWN: Box([], (_UNKNOWN, "could not be established")),
@@ -177,9 +188,12 @@ def _drawing(
     shape = {"viewBox": "0 0 10 10", "refX": 9, "refY": 5, "orient": "auto"}
     marker = tag("marker", head, id="head", markerWidth=6, markerHeight=6, **shape)
     paths = (
-        tag("path.arrow", d=_route(cells[source], cells[target]))
+        tag(
+            "path.arrow" if is_certain else "path.arrow.guess",
+            d=_route(cells[source], cells[target]),
+        )
         for source, targets in arrows.items()
-        for target in targets
+        for target, is_certain in targets.items()
     )
     right, bottom = _corner(1, max(row for _, row in cells.values()))
     yield tag(
@@ -206,7 +220,7 @@ def section(verdict: Verdict, size: int, diagnosis: Diagnosis | None) -> Section
     rest = len(groups) - len(rows)
     body = [
         note(
-            "An arrow points at whom a rank waits for. "
+            "An arrow points at whom a rank waits for; a dashed one is presumed. "
             "Look first at the boxes with a heavy border."
         ),
         tag("div.scroll", _drawing(boxes, _arrows(verdict, size, boxes))),

@@ -111,8 +111,9 @@ class Painter {
   drawNames(context) {
     const { lanes, view } = this;
     const paper = themed("card");
-    const inks = lanes.activities.map((name) => {
-      const [red, green, blue] = channels(themed(name));
+    const fills = lanes.activities.map(themed);
+    const inks = fills.map((fill) => {
+      const [red, green, blue] = channels(fill);
       return 0.3 * red + 0.59 * green + 0.11 * blue > 135 ? "#14181f" : "#ffffff";
     });
     for (const rank of this.visibleRanks()) {
@@ -124,7 +125,10 @@ class Painter {
         context.fillStyle = paper;
         context.fillRect(view.x(start), view.y(rank), 0.5, view.rowHeight);
         const name = lanes.name(span);
-        if (name === "compute" || context.measureText(name).width + 8 > room) return;
+        const width = context.measureText(name).width + 6;
+        if (name === "compute" || width + 2 > room) return;
+        context.fillStyle = fills[lanes.activity(span)]; // over the critical path
+        context.fillRect(left + 1, view.y(rank + 0.5) - 4, width, 9);
         context.fillStyle = inks[lanes.activity(span)];
         context.fillText(name, left + 4, view.y(rank + 0.5) + 1);
       });
@@ -163,8 +167,7 @@ class Painter {
     const { ranks, times } = this.lanes.path;
     const first = Math.max(firstAfter(times, view.times.from) - 1, 0);
     const stop = Math.min(firstAfter(times, view.times.to) + 1, times.length);
-    const drop = view.rowHeight >= LEAST_LABELLED_ROW ? 0.85 : 0.5; // beneath the names
-    const point = (at) => [view.x(times[at]), view.y(ranks[at] + drop)];
+    const point = (at) => [view.x(times[at]), view.y(ranks[at] + 0.5)];
     const [along, across] = [new Path2D(), new Path2D()];
     for (let at = first + 1; at < stop; at++) {
       const line = ranks[at] === ranks[at - 1] ? along : across;

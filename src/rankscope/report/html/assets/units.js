@@ -10,7 +10,7 @@ function timeUnit(seconds) {
 }
 
 function formatTime(seconds, digits = 4) {
-  const [worth, unit] = timeUnit(seconds || 1);
+  const [worth, unit] = timeUnit(Number(seconds.toPrecision(digits)) || 1);
   return `${Number((seconds / worth).toPrecision(digits))} ${unit}`;
 }
 
