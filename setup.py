@@ -5,11 +5,13 @@ from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
 
 SOURCE = Path("src")
 JOBS = min(os.cpu_count() or 1, 8)
 # The build for fuzzing: a bad index or a missing object raises instead of crashing.
 CHECKED = os.environ.get("RANKSCOPE_CHECKED") == "1"
+BUILD = Path("build", "checked" if CHECKED else "cython")
 
 
 def compiled_modules() -> list[Extension]:
@@ -25,13 +27,23 @@ def compiled_modules() -> list[Extension]:
     ]
 
 
-if __name__ == "__main__":
-    setup(
-        ext_modules=cythonize(
-            compiled_modules(),
-            build_dir="build/checked" if CHECKED else "build/cython",
+class BuildExtensions(build_ext):
+    """Translates only when it compiles, and compiles a checkout only once."""
+
+    def finalize_options(self) -> None:
+        super().finalize_options()
+        self.parallel = self.parallel or JOBS
+        if self.inplace:
+            # Each editable install would start afresh, in a temporary folder.
+            self.build_lib = str(BUILD / "lib")
+
+    def build_extensions(self) -> None:
+        translated = cythonize(
+            self.extensions,
+            build_dir=str(BUILD),
             include_path=[str(SOURCE)],
             nthreads=JOBS,
+            quiet=not self.verbose,
             compiler_directives={
                 "language_level": 3,
                 "auto_pickle": False,
@@ -39,6 +51,16 @@ if __name__ == "__main__":
                 "initializedcheck": CHECKED,
                 "nonecheck": CHECKED,
             },
-        ),
-        options={"build_ext": {"parallel": JOBS}},
-    )
+        )
+        sources = {extension.name: extension.sources for extension in translated}
+        for extension in self.extensions:
+            extension.sources = sources[extension.name]
+        super().build_extensions()
+
+    def copy_extensions_to_source(self) -> None:
+        self.force = True  # the other build's copy may be the newer
+        super().copy_extensions_to_source()
+
+
+if __name__ == "__main__":
+    setup(ext_modules=compiled_modules(), cmdclass={"build_ext": BuildExtensions})
