@@ -1,11 +1,15 @@
 """Real jobs that hang get their true cause, prepared or not."""
 
+import errno
 import os
 import signal
 
 import pytest
 from mpi_jobs import MPICH, OPENMPI, PROGRAMS, WHEEL_MPIS, each_debian_mpi, each_mpi
 from why.verdicts import HANGS, HERE, ask, line_of, settled, start, waits_by_rank
+
+from rankscope.errors import RankscopeError
+from rankscope.live import snapshot
 
 both_ways = pytest.mark.parametrize("prepared", [False, True], ids=["plain", "run"])
 # Each MPI and each way, at half the cost.
@@ -216,3 +220,20 @@ def test_a_peer_across_an_intercommunicator_is_right_or_unknown(mpi, prepared):
     waits = waits_by_rank(hang(mpi, "bridge", prepared, "deadlock", "0,2", 4))
     peers = (2, 0) if prepared else (None, None)
     assert [waits[0], waits[2]] == [[("MPI_Recv", peer, 4)] for peer in peers]
+
+
+def test_under_run_nothing_needs_attaching(monkeypatch):
+    """The refusal is mocked, since this kernel has no Yama."""
+
+    def refuse(requests):
+        return {each.tid: errno.EACCES for each in requests}
+
+    monkeypatch.setattr(snapshot, "copy_threads", refuse)
+    answer = check_classic(OPENMPI, "recv_cycle.c", prepared=True)
+    assert (answer["problems"], answer["waits"][0]["line"]) == ([], 17)
+    program = OPENMPI.compile(PROGRAMS / "recv_cycle.c")
+    with (
+        start(OPENMPI, program, prepared=False, ready=1) as job,
+        pytest.raises(RankscopeError, match="cannot attach"),
+    ):
+        ask(job)

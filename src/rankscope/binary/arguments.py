@@ -10,6 +10,7 @@ and the call has stored anything outside its own frame.
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from itertools import pairwise
 
 from rankscope.binary import abi_x86_64 as abi
@@ -133,6 +134,9 @@ class _Link:
         return callee.value(parameter(copy.place), size, search) if callee else None
 
 
+_Route = list[tuple[_Link, int | None]]  # transfers, each with its target
+
+
 class _Search:
     def __init__(self, reads_memory: bool) -> None:
         self.reads_memory = reads_memory
@@ -141,21 +145,23 @@ class _Search:
 
 
 class Arguments:
-    """The arguments of one call, and the name of the function that it went to."""
+    """The arguments of one call, and the name of the function that it went to.
 
-    def __init__(self, name: str, link: _Link) -> None:
+    ``connect`` adds the other frames to the chain, which most arguments do not need.
+    """
+
+    def __init__(self, name: str, link: _Link, connect: Callable[[], None]) -> None:
         self.name = name
         self._link = link
-        outer: _Link | None = link
-        while outer:
-            outer.trusts_memory = True
-            outer = None if outer.transfer.has_written else outer.caller
+        self._connect = cache(connect)
 
     def get(self, index: int, size: int = WORD) -> int | None:
         """Return the low bytes of an argument, counted from 0, or ``None``."""
         value = self._link.argument(index, size, _Search(reads_memory=False))
-        if value is None:
-            return self._link.argument(index, size, _Search(reads_memory=True))
+        for reads_memory in (False, True):
+            if value is None:
+                self._connect()
+                value = self._link.argument(index, size, _Search(reads_memory))
         return value
 
 
@@ -193,24 +199,31 @@ class CallChain:
         if not route:
             return None
         call, target = route[-1]
-        outward = [link for link, _ in route]
+        return Arguments(
+            name_at(target) or "", call, lambda: self._connect(caller, route)
+        )
+
+    def _connect(self, caller: int, route: _Route) -> None:
+        """Join a call's route to the frames on both sides, as far as is certain."""
+        chain = [link for link, _ in route]
         for index in range(caller + 1, min(caller + _REACH, len(self._frames))):
             if not (links := self._links(index)):
                 break
-            outward = links + outward
-        inward = self._links(caller)[len(route) :]
-        if len(inward) or self._entry(caller - 1) == target:
-            for index in range(caller - 1, max(caller - _REACH, 0), -1):
-                links = self._links(index)
-                inward += links or [
-                    link for link, _ in self._route(index, lambda _: True)
-                ]
-                if not links:
-                    break
-        chain = outward + inward
+            chain = links + chain
+        for link in reversed(chain):
+            link.trusts_memory = True
+            if link.transfer.has_written:
+                break
+        onward = self._links(caller)
+        chain += onward[len(route) :]
+        for index in range(caller - 1, max(caller - _REACH, 0), -1) if onward else ():
+            links = self._links(index)
+            # Wherever its call went, a frame still holds what it kept.
+            chain += links or [link for link, _ in self._route(index, lambda _: True)]
+            if not links:
+                break
         for outer, inner in pairwise(chain):
             outer.callee, inner.caller = inner, outer
-        return Arguments(name_at(target) or "", call)
 
     def _entry(self, index: int) -> int | None:
         """Return the address at which a frame's procedure was entered."""
@@ -227,10 +240,8 @@ class CallChain:
             link for link, _ in self._route(index, lambda address: address == entry)
         ]
 
-    def _route(
-        self, index: int, is_goal: Callable[[int | None], bool]
-    ) -> list[tuple[_Link, int | None]]:
-        """Return the one way from a frame's call to a goal, with each step's target."""
+    def _route(self, index: int, is_goal: Callable[[int | None], bool]) -> _Route:
+        """Return the one way from a frame's call to a goal."""
         frame = self._frames[index]
         site = frame.site
         if index == 0 or site.module is None or frame.pc == site.address:

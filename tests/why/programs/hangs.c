@@ -123,8 +123,11 @@ static void polling(void)
     if (rank > 1)
         return;
     MPI_Irecv(in, 1, MPI_INT, 1 - rank, 6, WORLD, &request);
-    for (int done = 0; !done; usleep(1000))
+    for (int done = 0; !done;) {
         MPI_Test(&request, &done, IGNORE);
+        if (rank == 0)
+            usleep(1000);
+    }
 }
 
 /* Rank 0 never reaches the reduction, which only its root has to wait for. */

@@ -17,6 +17,7 @@ from rankscope.live.problems import Problem, as_error, grouped
 from rankscope.live.why import host
 from rankscope.live.why.hints import find_hints
 from rankscope.live.why.model import (
+    OUTSIDE,
     Absence,
     Activity,
     Diagnosis,
@@ -29,7 +30,6 @@ from rankscope.ranks import RankSet
 from rankscope.waitfor import Verdict, Wait, analyse
 
 SECONDS = 0.6
-_OUTSIDE = ("outside", "polling", "threaded", "stopped")
 _ACTIVE = ("moving", "working")
 
 
@@ -113,7 +113,7 @@ class _Evidence:
                 verdict = verdict._replace(cause="mismatch", at_fault=odd)
         absent = verdict.at_fault
         if not waits and not self._those(*_ACTIVE):
-            absent = self._those(*_OUTSIDE)
+            absent = self._those(*OUTSIDE)
         # What a rank that still runs has not received, it may yet receive.
         blamed = verdict.stuck | verdict.at_fault
         suspects = [wait for wait in waits.values() if wait.rank in blamed]
@@ -127,27 +127,22 @@ class _Evidence:
             self._problems,
         )
 
-    def _verdict(self, waits: dict[int, Wait], is_quiet: bool) -> Verdict:
-        gone, outside = self._those("finalised", "died"), self._those(*_OUTSIDE)
-        at_rest = self._size if is_quiet else 0
+    def _analysis(self, waits: list[Wait], outside: RankSet, is_quiet: bool) -> Verdict:
+        """A deadlock must hold even if each doubtful call is in a long transfer."""
+        gone, at_rest = self._those("finalised", "died"), self._size if is_quiet else 0
+        verdict = analyse(waits, outside, gone, at_rest)
+        doubtful = {x.rank for x in self.ranks.values() if x.may_be_long}
+        if verdict.kind != "deadlock" or not doubtful:
+            return verdict
+        sure = [Wait(x.rank, x.call) if x.rank in doubtful else x for x in waits]
+        return analyse(sure, outside, gone, at_rest)
 
+    def _verdict(self, waits: dict[int, Wait], is_quiet: bool) -> Verdict:
         def judged(outside: RankSet) -> Verdict:
             blocked = [wait for wait in waits.values() if wait.rank not in outside]
-            verdict = analyse(blocked, outside, gone, at_rest)
-            if verdict.kind != "deadlock":
-                return verdict
-            surely = [
-                wait._replace(operations=())
-                if self.ranks[wait.rank].may_be_long
-                else wait
-                for wait in blocked
-            ]
-            return (
-                verdict
-                if surely == blocked
-                else analyse(surely, outside, gone, at_rest)
-            )
+            return self._analysis(blocked, outside, is_quiet)
 
+        outside = self._those(*OUTSIDE)
         verdict = judged(outside)
         if verdict.kind == "deadlock":
             return verdict
@@ -160,14 +155,11 @@ class _Evidence:
                 )
             if supposed.kind == "waiting":
                 return supposed
-        under_way = self._those(*_ACTIVE) | self._those("blocked") - RankSet(waits)
         if verdict.kind == "waiting":
             return verdict
-        if under_way or not (waits or self._problems):
-            return verdict._replace(kind="progressing")
-        return verdict._replace(
-            kind="progressing" if outside and not waits else "unknown"
-        )
+        under_way = self._those(*_ACTIVE) | self._those("blocked") - RankSet(waits)
+        is_well = under_way or (not waits and (outside or not self._problems))
+        return verdict._replace(kind="progressing" if is_well else "unknown")
 
     def _absences(self, absent: RankSet) -> list[Absence]:
         """Group ranks by what they do and where, leaving their innermost frame out."""

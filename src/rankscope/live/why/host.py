@@ -5,31 +5,37 @@ to have stayed in its call, all that was read belongs to that call.
 """
 
 import time
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from typing import Any
 
 from rankscope.binary.address_space import Modules
 from rankscope.binary.arguments import Code
-from rankscope.errors import InputError
-from rankscope.live import libraries, procfs, python_frames
-from rankscope.live.frames import Describer, Span
+from rankscope.live import libraries, procfs
+from rankscope.live.frames import Describer
 from rankscope.live.jobs import Rank, visible_processes
 from rankscope.live.launchers import rank_and_size
-from rankscope.live.problems import Failure
-from rankscope.live.snapshot import ProcessSnapshot, Snapshotter, ThreadSnapshot
-from rankscope.live.why.model import HostReport, Loop, Observation, Place
+from rankscope.live.snapshot import Snapshotter
+from rankscope.live.why.model import (
+    OUTSIDE,
+    Activity,
+    HostReport,
+    Observation,
+    Place,
+)
 from rankscope.live.why.objects import Memory
+from rankscope.live.why.places import caller_of, place_of, spans_of
 from rankscope.live.why.plain import to_plain
 from rankscope.live.why.published import either
 from rankscope.live.why.ranks import Caller, RankWatch
 from rankscope.live.why.recovery import BlockedCall, waits_for_ranks
-from rankscope.live.why.states import is_cxx_binding, with_sources
+from rankscope.live.why.states import with_sources
 from rankscope.live.why.transit import Connections, SharedMemory
 from rankscope.waitfor import Wait
 
 FABRIC_SECONDS = 5.0  # An RDMA transfer cannot be seen, so it is given time to end.
 PATIENCE = 5.0  # more, for ranks that wait for a core
 _SAMPLES = 6
+_SHORTEST_PAUSE = 0.02
 _LOCAL_SIZES = ("OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS")
 _JOINING = ("omm_spawn", "omm_connect", "omm_accept", "omm_join", "omm_get_parent")
 _UNNAMED = "an MPI call"
@@ -63,6 +69,8 @@ class _Host:
         for watch in self._watches:
             watch.glance()
         still = self._still()
+        # A rank that publishes its state need not be attached to, if that is refused.
+        still = [each for each in still if not (each.state and each.failure)]
         processes = self._snapshotter.take(each.pid for each in still)
         for watch, process in zip(still, processes, strict=True):
             watch.sample(process)
@@ -73,72 +81,67 @@ class _Host:
         if self._connections.has_fabric:
             seconds = max(seconds, FABRIC_SECONDS)
         self._look()
-        time.sleep(min(interval, 0.02))
+        time.sleep(_SHORTEST_PAUSE)
         self._look()
         is_all_still = len(self._still()) == len(self._watches)
         shared = SharedMemory([each.pid for each in self._watches] * is_all_still)
         end = time.monotonic() + seconds
         waits = {each.rank: self._recover(each) for each in self._still()}
-        looks = 0
-        while still := self._still():
-            now, looks = time.monotonic(), looks + 1
-            is_fair = all(each.has_had_time or not each.is_inside for each in still)
-            if now > end + PATIENCE or (now > end and looks > _SAMPLES and is_fair):
-                break
-            time.sleep(
-                max(min(interval, (end - now) / max(_SAMPLES + 1 - looks, 1)), 0.02)
-            )
-            self._look()
+        self._keep_looking(end, interval)
         has_traffic = not is_all_still or shared.has_changed
-        observations = [
-            self._observe(x, waits.get(x.rank), has_traffic) for x in self._watches
-        ]
-        if has_traffic and {x.activity for x in observations} <= {
-            "blocked",
-            "finalised",
-        }:
+        seen = [self._observe(x, waits.get(x.rank), has_traffic) for x in self._watches]
+        idle = "blocked", "finalised"
+        if has_traffic and all(each.activity in idle for each in seen):
             # Nobody else can have caused it.
-            observations = [
-                each._replace(activity="working")
-                if each.activity == "blocked"
-                else each
-                for each in observations
+            seen = [
+                x._replace(activity="working") if x.activity == "blocked" else x
+                for x in seen
             ]
-        started = (
-            procfs.Process(watch.pid).environment.number(name) or 0
-            for watch in self._watches
-            for name in _LOCAL_SIZES
-        )
-        return HostReport(observations, not has_traffic, max(started, default=0))
+        environment = procfs.Process(self._watches[0].pid).environment
+        started = max(environment.number(name) or 0 for name in _LOCAL_SIZES)
+        return HostReport(seen, not has_traffic, started)
+
+    def _keep_looking(self, end: float, interval: float) -> None:
+        """Go on until ``end``, and beyond it for ranks that have not had a core."""
+        looks_left = _SAMPLES
+        while still := self._still():
+            seconds_left = end - time.monotonic()
+            is_fair = all(each.has_had_time or not each.is_inside for each in still)
+            if looks_left <= 0 and seconds_left < (0 if is_fair else -PATIENCE):
+                return
+            pause = min(interval, seconds_left / max(looks_left, 1))
+            time.sleep(max(pause, _SHORTEST_PAUSE))
+            self._look()
+            looks_left -= 1
+
+    def _activity(self, watch: RankWatch, wait: Wait | None) -> Activity:
+        activity = watch.activity()
+        if activity == "blocked":
+            is_matched = not (wait or watch.state)
+            if is_matched or watch.pid in self._connections.busy:
+                return "working"
+        if activity == "outside" and not watch.state and self._has_lost_mpi(watch):
+            return "died"
+        return activity
 
     def _observe(
         self, watch: RankWatch, wait: Wait | None, has_traffic: bool
     ) -> Observation:
-        activity, process = watch.activity(), watch.process
-        is_under_way = not (wait or watch.state) or watch.pid in self._connections.busy
-        if activity == "blocked" and is_under_way:
-            activity = "working"
-        if activity == "outside" and not watch.state and self._has_lost_mpi(watch):
-            activity = "died"
+        activity, process = self._activity(watch, wait), watch.process
         place = Place()
-        if (
-            process
-            and process.threads
-            and activity in ("outside", "polling", "threaded", "stopped")
-        ):
-            place = self._place(process, watch.free_thread() or process.threads[0])
-        failure = (
-            process.failure
-            if process and activity in ("unreadable", "outside")
-            else None
-        )
-        mark = watch.mark or ()
-        state = watch.state and with_sources(
-            watch.state, watch.pid, self._snapshotter.modules
-        )
-        may_be_long = has_traffic and watch.rank in self._in_long_calls
+        if activity in OUTSIDE and process and process.threads:
+            thread = watch.free_thread() or process.threads[0]
+            place = place_of(spans_of(self._describer, process, thread), self._code)
+        modules = self._snapshotter.modules
         return Observation(
-            watch.rank, activity, mark, wait, state, place, failure, may_be_long
+            watch.rank,
+            activity,
+            watch.mark or (),
+            wait,
+            watch.state and with_sources(watch.state, watch.pid, modules),
+            place,
+            watch.failure if activity in ("unreadable", "outside") else None,
+            may_be_long=has_traffic and watch.rank in self._in_long_calls,
         )
 
     def _has_lost_mpi(self, watch: RankWatch) -> bool:
@@ -160,65 +163,26 @@ class _Host:
             )
         )
 
-    def _spans(self, process: ProcessSnapshot, thread: ThreadSnapshot) -> list[Span]:
-        spans = self._describer.spans(thread)
-        if python_frames.runs_python(process):
-            python = python_frames.of_process(process.pid, variables=False)
-            if not isinstance(python, Failure):
-                return python_frames.merged(spans, python.get(thread.tid, []))
-        return spans
-
-    def _place(self, process: ProcessSnapshot, thread: ThreadSnapshot) -> Place:
-        spans = self._spans(process, thread)
-        users = [
-            x for x in spans if x.module and not libraries.is_runtime(x.module.name)
-        ]
-        loops = []
-        for frame in reversed(thread.frames):
-            span = next((each for each in users if each.source is frame), None)
-            analyser = span and span.module and self._code.analyser(span.module)
-            if span and analyser:
-                functions = iter(each.function for each in span.frames)
-                function = next(functions)
-                with suppress(InputError):
-                    for scope in analyser.scopes_at(frame.site.link_address):
-                        if scope.kind == "inline":
-                            function = next(functions, function)
-                        elif scope.kind == "loop":
-                            loops.append(Loop(function, scope.file, scope.line))
-        frames = [frame for span in spans for frame in span.frames]
-        while len(frames) > 1 and libraries.is_system(frames[-2].module or ""):
-            frames.pop()  # "sleep" says more than what it calls.
-        return Place(tuple(frames), tuple(loops))
-
     def _recover(self, watch: RankWatch) -> Wait | None:
         return either([self._recover_call(watch, caller) for caller in watch.callers])
 
     def _recover_call(self, watch: RankWatch, caller: Caller) -> Wait | None:
         assert watch.process
         name = caller.call.name or _UNNAMED
-        if (
-            watch.state
-        ):  # Only the line is wanted, which a tail call hides from the rank.
-            wait: Wait | None = Wait(watch.rank, name)
-            spans = self._describer.spans(caller.thread)
-        else:
-            _, size = rank_and_size(procfs.Process(watch.pid).environment) or (0, 1)
-            memory = Memory(watch.process.space, watch.rank, size)
-            call = BlockedCall(self._code, memory, *caller, name)
-            wait = call.wait(watch.rank)
-            if not call.is_short():
-                self._in_long_calls.add(watch.rank)
-            is_unplaced = wait and not all(x.communicator for x in wait.operations)
-            if is_unplaced and watch.mentions(*_JOINING):
-                wait = Wait(watch.rank, name)  # Its peer may be in another job.
-            spans = self._spans(watch.process, caller.thread)
-        frames = [frame for span in spans for frame in span.frames]
-        names = [frame.function or "" for frame in frames]
-        first = next(
-            (i for i, x in enumerate(names) if x == name or is_cxx_binding(x)), 0
-        )
-        source = frames[first - 1] if first else None
-        if wait is None or source is None or not source.line:
-            return wait
+        if watch.state:
+            # Only the line is wanted, which a tail call hides from the rank itself.
+            source = caller_of(name, self._describer.spans(caller.thread))
+            return Wait(watch.rank, name, (), source.file, source.line)
+        _, size = rank_and_size(procfs.Process(watch.pid).environment) or (0, 1)
+        memory = Memory(watch.process.space, watch.rank, size)
+        call = BlockedCall(self._code, memory, *caller, name)
+        if (wait := call.wait(watch.rank)) is None:
+            return None
+        if not call.is_short():
+            self._in_long_calls.add(watch.rank)
+        is_placed = all(each.communicator for each in wait.operations)
+        if not is_placed and watch.mentions(*_JOINING):
+            wait = Wait(watch.rank, name)  # Its peer may be in another job.
+        spans = spans_of(self._describer, watch.process, caller.thread)
+        source = caller_of(name, spans)
         return wait._replace(file=source.file, line=source.line)

@@ -20,6 +20,8 @@ Activity = Literal[
     "died",
     "unreadable",
 ]
+OUTSIDE: tuple[Activity, ...] = "outside", "polling", "threaded", "stopped"
+"""These ranks make no headway in MPI, but it is not MPI that holds them."""
 
 
 class Loop(NamedTuple):

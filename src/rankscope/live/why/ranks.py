@@ -9,6 +9,7 @@ from rankscope.binary.unwind import MachineFrame
 from rankscope.live import libraries, motion, procfs
 from rankscope.live.frames import Describer
 from rankscope.live.mpi_calls import MpiCall
+from rankscope.live.problems import Failure
 from rankscope.live.snapshot import EXITED, ProcessSnapshot, ThreadSnapshot
 from rankscope.live.why.model import Activity
 from rankscope.live.why.recovery import known_calls
@@ -69,6 +70,11 @@ class RankWatch:
         for tripwire in self._tripwires.values():
             tripwire.close()
 
+    @property
+    def failure(self) -> Failure | None:
+        """Why its threads could not be read at the last sample."""
+        return self.process.failure if self.process else None
+
     def glance(self) -> None:
         """Note what can be read without stopping the rank."""
         is_frozen = b"freezer" in procfs.read(f"/proc/{self.pid}/wchan")
@@ -78,7 +84,8 @@ class RankWatch:
             if self.state is None:
                 self._first_polls = state.polls
             self.state = state
-            self._note_mark((state.progress,))
+            inside = (call.thread for call in state.calls if not call.is_polling)
+            self._note_mark((state.progress, *inside))
             self._has_polled = state.polls != self._first_polls
         elif self.state:  # It has ended since.
             self.has_moved = True
@@ -184,9 +191,8 @@ class RankWatch:
         for thread in self._busy_threads():
             names = (x.site.module.name if x.site.module else "" for x in thread.frames)
             innermost = next((x for x in names if not libraries.is_system(x)), "")
-            if thread.tid not in blocked and not (
-                blocked and innermost.startswith(_OPENMP)
-            ):
+            is_at_barrier = bool(blocked) and innermost.startswith(_OPENMP)
+            if thread.tid not in blocked and not is_at_barrier:
                 return thread
         return None
 
@@ -207,15 +213,17 @@ class RankWatch:
         return not is_plain or self.mentions("MPI_Init_thread", "mpi_init_thread")
 
     def activity(self) -> Activity:
-        failure = self.process.failure if self.process else None
+        failure = self.failure
         if self._states[-1] in "ZX" or failure == EXITED:
             return "died"
-        if set(self._states) <= {"T", "t"}:
+        # Another tool's snapshot holds it in "t" for an instant, and a debugger longer.
+        if "T" in self._states or self._states[-2:] == ["t", "t"]:
             return "stopped"
-        if self.has_moved or (
-            self.state and not self.state.is_settled and not self._has_polled
-        ):
+        is_blurred = self.state and not self.state.is_settled and not self._has_polled
+        if self.has_moved or is_blurred:
             return "moving"
+        if self._has_worked:
+            return "working"
         if self.state and self.state.phase in ("finalizing", "finalized"):
             return "finalised"
         if failure and not self.state:
@@ -224,11 +232,7 @@ class RankWatch:
             return "polling" if self._has_polled else "outside"
         if [each.call.name for each in self.callers] == ["MPI_Finalize"]:
             return "finalised"
-        if (
-            self._has_worked
-            or not self.has_had_time
-            or any(map(self._is_computing, self.callers))
-        ):
+        if not self.has_had_time or any(map(self._is_computing, self.callers)):
             return "working"
         if (failure or self.free_thread()) and self._may_use_threads():
             return "threaded"

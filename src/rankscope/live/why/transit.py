@@ -28,6 +28,7 @@ _FABRICS = (
     "/dev/bxi",
 )
 _MOST_PAGES = 2048  # of each segment; a transport's queues are at its start
+_LONGEST_READ = 1 << 18
 _RETRANSMITTING = b"01:"
 _IDLE_BYTES = 1 << 16
 
@@ -40,14 +41,20 @@ class SharedMemory:
         for pid in pids:
             with suppress(OSError):
                 pages.update(_touched_pages(pid))
-        self._pages = list(pages.values())
+        self._runs: list[tuple[int, int, int]] = []  # a pid, an address and a size
+        for pid, address in sorted(pages.values()):
+            last, start, size = self._runs[-1] if self._runs else (0, 0, 0)
+            if (last, start + size) == (pid, address) and size < _LONGEST_READ:
+                self._runs[-1] = pid, start, size + PAGE
+            else:
+                self._runs.append((pid, address, PAGE))
         self._reader = Reader()
         self._digest = self._read()
 
     def _read(self) -> int:
         digest = 0
-        for pid, address in self._pages:
-            digest = zlib.crc32(self._reader.read(pid, address, PAGE), digest)
+        for run in self._runs:
+            digest = zlib.crc32(self._reader.read(*run), digest)
         return digest
 
     @property
