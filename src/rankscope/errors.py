@@ -50,6 +50,12 @@ class DeadlockError(RankscopeError):
     verdict: "Verdict"
 
 
+def newer_format(what: str, version: object, known: int) -> InputError:
+    """Return the refusal of a stored file that a later release wrote."""
+    cause = f"the {what} has format {version}, and this rankscope reads up to {known}"
+    return InputError(cause, "Upgrade rankscope.")
+
+
 def suggest(word: str, choices: list[str]) -> str:
     """Return the remedy for a misspelt name: the nearest choice, or all of them."""
     import difflib

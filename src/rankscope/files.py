@@ -8,26 +8,33 @@ from rankscope.errors import InputError
 
 StrPath = str | os.PathLike[str]
 
+_PIECE = 1 << 20
+
 
 def read_text(path: StrPath, what: str, limit: int = 256 << 20) -> str:
     """Return a UTF-8 file's text, with plain newlines and no byte-order mark.
 
-    ``what`` names the file's role in errors, and ``limit`` is in characters.
+    ``what`` names the file's role in errors, and ``limit`` is in bytes.
     """
     where = os.fspath(path)
+    pieces: list[str] = []
     try:
         with open(path, encoding="utf-8-sig") as file:
-            text = file.read(limit + 1)
+            size = os.fstat(file.fileno()).st_size  # 0 for a pipe
+            # In pieces, since a read reserves all the memory that it may need.
+            while size <= limit and (piece := file.read(_PIECE)):
+                size = max(size, len(pieces) * _PIECE + len(piece))
+                pieces.append(piece)
     except OSError as error:
         cause = f"cannot read the {what}: {error.strerror}"
         raise InputError(cause, "Check the path.", where) from None
     except UnicodeDecodeError:
         cause = f"the {what} is not UTF-8 text"
         raise InputError(cause, "Save it as UTF-8.", where) from None
-    if len(text) > limit:
-        cause = f"the {what} is larger than the limit of {limit >> 20} MiB"
+    if size > limit:
+        cause = f"the {what} is larger than the limit of {limit >> 20:,} MiB"
         raise InputError(cause, "Check that this is the right file.", where)
-    return text
+    return "".join(pieces)
 
 
 @contextmanager

@@ -161,7 +161,7 @@ def test_rules_read_back(rows):
     ("text", "message"),
     [
         ("", ":1: this is not a rankscope rules file"),
-        ("rankscope rules 2", ":1: the rules have version 2"),
+        ("rankscope rules 2", ":1: the rules file has format 2"),
         ("rankscope rules 1\n\nbcats 4: NTSB", ":3: unknown collective 'bcats'"),
         ("rankscope rules 1\nbcast 4: rdb", ":2: unknown bcast algorithm 'rdb'"),
         ("rankscope rules 1\nbcast 4 NTSB", ":2: '4 NTSB' is not a row"),

@@ -1,42 +1,18 @@
 """The options of every command that looks at a running job."""
 
 import argparse
-import math
 import sys
 import time
 from collections.abc import Callable, Iterable
 
 from rankscope.cli._console import warn
-from rankscope.errors import InputError, RankscopeError
+from rankscope.cli._values import rank_set, seconds
+from rankscope.errors import RankscopeError
 from rankscope.live.hosts import TIMEOUT
 from rankscope.live.jobs import Job, find_job, still_running
 from rankscope.live.problems import Problem
-from rankscope.ranks import RankSet
 
 _CLEAR_SCREEN = "\x1b[H\x1b[2J"
-_LONGEST_WAIT = 1e6
-
-
-def rank_set(text: str) -> RankSet:
-    try:
-        ranks = RankSet.parse(text)
-    except InputError as error:
-        raise argparse.ArgumentTypeError(str(error)) from None
-    if not ranks:
-        raise argparse.ArgumentTypeError("no rank is named. Write a set like 0-3,8.")
-    return ranks
-
-
-def seconds(text: str) -> float:
-    try:
-        value = float(text.removesuffix("s"))
-    except ValueError:
-        value = math.nan
-    if not 0 < value <= _LONGEST_WAIT:
-        raise argparse.ArgumentTypeError(
-            f"{text!r} is not a positive number of seconds"
-        )
-    return value
 
 
 def add_job_arguments(parser: argparse.ArgumentParser, ranks: bool = True) -> None:

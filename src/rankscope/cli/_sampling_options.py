@@ -21,9 +21,3 @@ def add_sampling_options(parser: argparse.ArgumentParser) -> None:
 
 def chosen_rate(args: argparse.Namespace) -> float:
     return DEFAULT_RATE if args.rate is None else float(args.rate)
-
-
-def row_count(text: str) -> int:
-    if not text.isdecimal() or not int(text):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
-    return int(text)

@@ -1,6 +1,5 @@
 """What ``struct`` and ``hpcstruct`` share."""
 
-import argparse
 import gc
 import os
 import sys
@@ -12,12 +11,6 @@ from rankscope.files import replacing
 from rankscope.report.hpcstruct import write_xml
 
 _MOST_WARNINGS = 10
-
-
-def job_count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"expected a count of 1 or more, not {text!r}")
-    return int(text)
 
 
 def prepare(binary: str, output: str | None) -> None:

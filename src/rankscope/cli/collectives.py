@@ -12,6 +12,7 @@ Examples:
 import argparse
 
 from rankscope.cli._console import add_json_option, palette, print_json
+from rankscope.cli._values import count
 from rankscope.collectives import checking
 from rankscope.collectives.loading import load_algorithms
 from rankscope.collectives.planner import OPTION_KEYS
@@ -61,10 +62,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--size", default="1kB", help="of the vector, or of each block (default: 1kB)"
     )
     draw.add_argument(
-        "--cores", type=int, default=1, metavar="N", help="ranks on each host"
+        "--cores", type=count, default=1, metavar="N", help="ranks on each host"
     )
     draw.add_argument(
-        "--top", type=int, default=40, metavar="N", help="rounds to show (default: 40)"
+        "--top",
+        type=count,
+        default=40,
+        metavar="N",
+        help="rounds to show (default: 40)",
     )
     draw.add_argument("--format", choices=("text", "dot"), default="text")
     draw.add_argument("-o", "--output", metavar="FILE")
@@ -106,8 +111,8 @@ def _options(args: argparse.Namespace) -> dict[str, str]:
 
 def _draw(args: argparse.Namespace, operation: str, name: str | None = None) -> int:
     sizes = RankSet.parse(args.ranks or "8")
-    if len(sizes) != 1 or min(args.cores, args.top) < 1:
-        raise UsageError("'draw' takes one number from 1 up for -n, --cores and --top")
+    if len(sizes) != 1:
+        raise UsageError("'draw' takes one number from 1 up for -n")
     (size,) = sizes
     checking.check_size(size)
     hosts = tuple(rank // args.cores for rank in range(size))

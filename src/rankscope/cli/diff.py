@@ -11,7 +11,7 @@ Examples:
 import argparse
 
 from rankscope.cli._console import add_json_option, palette, print_json, warn
-from rankscope.cli._sampling_options import row_count
+from rankscope.cli._values import count
 from rankscope.errors import InputError, UsageError
 from rankscope.profile.comparison import Change, compare_profiles
 from rankscope.profile.model import Profile, read_profile
@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("before", metavar="A", help="a recording, or a file from 'profile --save'")
     add("after", metavar="B", help="the one to compare with it")
     add("--weak", action="store_true", help="the problem grew with the rank count")
-    add("--top", type=row_count, metavar="N", help=f"rows (default in text: {TOP})")
+    add("--top", type=count, metavar="N", help=f"rows (default in text: {TOP})")
     add("--format", choices=("text", "json", "csv"))
     add_json_option(parser)
 

@@ -19,6 +19,7 @@ from rankscope.cli._console import (
     warn,
 )
 from rankscope.cli._replay_options import TRACE_HELP, add_replay_options, replay_options
+from rankscope.cli._values import count
 from rankscope.predict.explain import explain
 from rankscope.report.explain import explanation_json, explanation_text
 
@@ -36,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_json_option(parser)
     parser.add_argument(
         "--top",
-        type=int,
+        type=count,
         default=5,
         metavar="N",
         help="rows of each table (default: 5)",
@@ -73,7 +74,7 @@ def run(args: argparse.Namespace) -> int:
     else:
         print(
             explanation_text(
-                explanation, max(args.top, 0), args.matrix, palette(), text_width()
+                explanation, args.top, args.matrix, palette(), text_width()
             )
         )
     return 0

@@ -18,6 +18,7 @@ from rankscope.binary.options import STEPS, Options
 from rankscope.binary.structure import default_jobs, recover
 from rankscope.cli import _structure as shared
 from rankscope.cli._console import ProgressBar, warn
+from rankscope.cli._values import count
 from rankscope.errors import UsageError
 
 _REFUSED = {
@@ -43,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--compact", action="store_false", dest="pretty_print", help="do not indent")
     add(
         *("-j", "--jobs", "--jobs-symtab", "--jobs-parse", "--jobs-struct"),
-        type=shared.job_count,
+        type=count,
         action="append",
         metavar="N",
         help="processes to use; the largest of these counts",

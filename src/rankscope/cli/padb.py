@@ -14,8 +14,9 @@ from typing import Any
 
 from rankscope import __version__
 from rankscope.cli._console import palette
-from rankscope.cli._job import rank_set, seconds, warn_of, watch
+from rankscope.cli._job import warn_of, watch
 from rankscope.cli._parser import make_parser
+from rankscope.cli._values import rank_set, seconds
 from rankscope.errors import RankscopeError, UnavailableError, UsageError, suggest
 from rankscope.live.jobs import Job, find_job, list_jobs, user_id
 from rankscope.live.model import Stacks

@@ -16,8 +16,9 @@ import sys
 from collections.abc import Iterator
 
 from rankscope.cli._console import add_json_option, palette, warn
-from rankscope.cli._job import add_job_arguments, chosen_job, seconds
-from rankscope.cli._sampling_options import add_sampling_options, chosen_rate, row_count
+from rankscope.cli._job import add_job_arguments, chosen_job
+from rankscope.cli._sampling_options import add_sampling_options, chosen_rate
+from rankscope.cli._values import count, seconds
 from rankscope.errors import UsageError
 from rankscope.files import replacing
 from rankscope.profile.annotation import annotate
@@ -43,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--view", choices=_VIEWS, help="what to show (default: the summary)")
     add("--kind", choices=KINDS, action="append", help="list only these, flat")
     add("--source", metavar="FILE", help="annotate this source file")
-    add("--top", type=row_count, metavar="N", help="how many rows, roots or files")
+    add("--top", type=count, metavar="N", help="how many rows, roots or files")
     add(
         "--min-percent",
         type=float,

@@ -9,7 +9,8 @@ Example:
 import argparse
 
 from rankscope.cli._console import add_json_option, palette, print_json
-from rankscope.cli._job import add_job_arguments, chosen_job, seconds, warn_of
+from rankscope.cli._job import add_job_arguments, chosen_job, warn_of
+from rankscope.cli._values import seconds
 from rankscope.live.processes import INTERVAL, job_processes
 from rankscope.report.processes import processes_json, processes_text
 

@@ -14,8 +14,8 @@ import math
 import os
 
 from rankscope.cli._console import ProgressBar, warn
-from rankscope.cli._job import rank_set
 from rankscope.cli._replay_options import add_replay_options, replay_options
+from rankscope.cli._values import rank_set
 from rankscope.errors import InputError
 from rankscope.report.writing import SUFFIXES, write_report
 from rankscope.units import format_size, parse_time

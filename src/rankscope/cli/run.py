@@ -14,8 +14,8 @@ Examples:
 import argparse
 
 from rankscope.cli._console import warn
-from rankscope.cli._job import seconds
 from rankscope.cli._launch_options import add_launch_argument, launch_command
+from rankscope.cli._values import seconds
 from rankscope.errors import UsageError
 from rankscope.record.launch import become
 from rankscope.record.preloading import prepare

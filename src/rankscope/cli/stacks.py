@@ -14,7 +14,8 @@ import argparse
 import sys
 
 from rankscope.cli._console import add_json_option, palette
-from rankscope.cli._job import add_job_arguments, chosen_job, seconds, warn_of, watch
+from rankscope.cli._job import add_job_arguments, chosen_job, warn_of, watch
+from rankscope.cli._values import seconds
 from rankscope.errors import InputError, UsageError
 from rankscope.files import write_text
 from rankscope.live.jobs import Job
@@ -23,13 +24,15 @@ from rankscope.live.stacks import StackOptions, job_stacks
 from rankscope.report import stacks as report
 from rankscope.report.terminal import PLAIN
 
+_MOST_SAMPLES = 10_000
 _LIVE_ONLY = ("job", "hosts", "watch", "samples")
 _WHEN_COLLECTING = ("args", "locals", "full", "core", "exe")
 
 
-def _count(text: str) -> int:
-    if not text.isascii() or not text.isdigit() or not 0 < float(text) <= 10_000:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number from 1 to 10,000")
+def _sample_count(text: str) -> int:
+    if not text.isdecimal() or not 0 < int(text) <= _MOST_SAMPLES:
+        cause = f"{text!r} is not a number from 1 to {_MOST_SAMPLES:,}"
+        raise argparse.ArgumentTypeError(cause)
     return int(text)
 
 
@@ -39,7 +42,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--args", action="store_true", help="show the arguments of each frame")
     add("--locals", action="store_true", help="show the local variables of each frame")
     add("--full", action="store_true", help="keep frames above main and inside MPI")
-    add("--samples", type=_count, metavar="N", help="mark classes as stuck or moving")
+    add(
+        "--samples",
+        type=_sample_count,
+        metavar="N",
+        help="mark classes as stuck or moving",
+    )
     add(
         "--interval",
         type=seconds,

@@ -17,6 +17,7 @@ from rankscope.binary.options import STEPS, Options
 from rankscope.binary.structure import Structure, default_jobs, recover
 from rankscope.cli import _structure as shared
 from rankscope.cli._console import ProgressBar, add_json_option, palette
+from rankscope.cli._values import count
 from rankscope.files import replacing
 
 _STEP_NAMES = [step.replace("_", "-") for step in STEPS]
@@ -42,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "-j",
         "--jobs",
-        type=shared.job_count,
+        type=count,
         default=default_jobs(),
         metavar="N",
         help="processes to use (default: %(default)s)",

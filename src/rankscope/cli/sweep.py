@@ -23,6 +23,7 @@ from rankscope.cli._console import (
     warn,
 )
 from rankscope.cli._replay_options import TRACE_HELP, add_replay_options, replay_options
+from rankscope.cli._values import count
 from rankscope.errors import UsageError
 from rankscope.files import write_text
 from rankscope.predict.scenario import Options
@@ -71,7 +72,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the gain below which a better network does not pay (default: 5)",
     )
     parser.add_argument(
-        "-j", "--jobs", type=int, metavar="N", help="replays at once (default: cores)"
+        "-j", "--jobs", type=count, metavar="N", help="replays at once (default: cores)"
     )
     parser.add_argument(
         "--mpi", action="store_true", help="replay on the other ranks of this MPI job"

@@ -19,6 +19,7 @@ from rankscope.cli._console import (
     warn,
 )
 from rankscope.cli._replay_options import TRACE_HELP, add_replay_options, replay_options
+from rankscope.cli._values import count
 from rankscope.errors import InputError
 from rankscope.files import write_text
 from rankscope.predict.mpi_algorithms import TARGETS
@@ -44,13 +45,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--top",
-        type=int,
+        type=count,
         metavar="N",
         help="try only the N algorithms that are fastest alone in the whole trace"
         " (default: all, or fewer if the trace is long)",
     )
     parser.add_argument(
-        "-j", "--jobs", type=int, metavar="N", help="replays at once (default: cores)"
+        "-j", "--jobs", type=count, metavar="N", help="replays at once (default: cores)"
     )
     add_json_option(parser)
     add_replay_options(parser)

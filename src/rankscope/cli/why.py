@@ -12,7 +12,8 @@ Examples:
 import argparse
 
 from rankscope.cli._console import add_json_option, palette, print_json
-from rankscope.cli._job import add_job_arguments, chosen_job, seconds, warn_of
+from rankscope.cli._job import add_job_arguments, chosen_job, warn_of
+from rankscope.cli._values import seconds
 from rankscope.errors import DEADLOCK_STATUS, InputError, UsageError
 from rankscope.live.why.diagnosis import SECONDS, diagnose
 from rankscope.live.why.model import Diagnosis

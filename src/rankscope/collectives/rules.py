@@ -12,7 +12,7 @@ from bisect import bisect_right
 from typing import TYPE_CHECKING
 
 from rankscope.collectives.registry import check_operation, find
-from rankscope.errors import InputError
+from rankscope.errors import InputError, newer_format
 
 if TYPE_CHECKING:
     from rankscope.collectives.schedule import Schedule
@@ -124,5 +124,4 @@ def _check_header(words: list[str]) -> None:
         cause = "this is not a rankscope rules file"
         raise InputError(cause, f"Its first line must be:  {HEADER} {VERSION}")
     if words[-1] != str(VERSION):
-        cause = f"the rules have version {words[-1]}, and this release reads {VERSION}"
-        raise InputError(cause, "Upgrade rankscope.")
+        raise newer_format("rules file", words[-1], VERSION)

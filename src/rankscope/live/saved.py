@@ -4,13 +4,14 @@ import json
 import os
 from typing import Any
 
-from rankscope.errors import InputError
+from rankscope.errors import InputError, newer_format
 from rankscope.files import StrPath, read_text, write_text
 from rankscope.live.model import MAIN_THREAD, Frame, StackClass, Stacks, Variable
 from rankscope.live.problems import Problem
 from rankscope.ranks import MAX_RANKS, RankSet
 
 FORMAT, VERSION = "rankscope stacks", 1
+_LARGEST = 1 << 30  # bytes
 _NONE = type(None)
 
 
@@ -63,25 +64,28 @@ def save(stacks: Stacks, path: StrPath) -> None:
 
 def load(path: StrPath) -> Stacks:
     """Read a snapshot that this or an earlier release has saved."""
-    where, remedy = os.fspath(path), "Give a file from 'rankscope stacks --save'."
     try:
-        document = json.loads(read_text(path, "snapshot", 1 << 30))
+        return from_json(read_document(path))
+    except InputError as error:
+        raise error.at(os.fspath(path)) from None
+
+
+def read_document(path: StrPath) -> dict[str, Any]:
+    """Return a snapshot's JSON, of which only the format and version are checked."""
+    remedy = "Give a file from 'rankscope stacks --save'."
+    try:
+        document = json.loads(read_text(path, "snapshot", _LARGEST))
     except (ValueError, RecursionError) as error:
         cause = f"not a snapshot of stacks, or one that was cut short ({error})"
-        raise InputError(cause, remedy, where) from None
+        raise InputError(cause, remedy) from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
-        raise InputError("not a snapshot of stacks", remedy, where)
-    try:
-        return from_json(document)
-    except InputError as error:
-        raise error.at(where) from None
+        raise InputError("not a snapshot of stacks", remedy)
+    if (version := _field(document, "version", int)) > VERSION:
+        raise newer_format("snapshot", version, VERSION)
+    return document
 
 
 def from_json(document: Any) -> Stacks:
-    version = _field(document, "version", int)
-    if version > VERSION:
-        cause = f"the snapshot has format {version}, and this rankscope reads {VERSION}"
-        raise InputError(cause, "Upgrade rankscope.")
     return Stacks(
         _field(document, "job", str),
         min(max(_field(document, "size", int), 0), MAX_RANKS),

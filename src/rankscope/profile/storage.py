@@ -8,7 +8,7 @@ import os
 import zlib
 from typing import Any
 
-from rankscope.errors import InputError
+from rankscope.errors import InputError, newer_format
 from rankscope.files import StrPath, replacing
 from rankscope.profile.capture import (
     KINDS,
@@ -45,7 +45,9 @@ def read_capture(path: StrPath) -> Capture:
         with open(path, "rb") as file:
             inflater = zlib.decompressobj(_GZIP)
             text = inflater.decompress(file.read(2))  # fails at once on other files
-            text += inflater.decompress(file.read(), _LARGEST)
+            packed = file.read()
+        if int.from_bytes(packed[-4:], "little") <= _LARGEST:  # gzip ends with the size
+            text += inflater.decompress(packed, _LARGEST)
         if not inflater.eof:
             raise _damaged("it is cut short, or larger than the limit of 2 GiB")
         return from_json(json.loads(text))
@@ -100,11 +102,7 @@ def from_json(document: Any) -> Capture:
         raise _foreign()
     try:
         if document["version"] > VERSION:
-            raise InputError(
-                f"the profile has format {document['version']}, "
-                f"and this rankscope reads up to {VERSION}",
-                "Upgrade rankscope.",
-            )
+            raise newer_format("profile", document["version"], VERSION)
         _require(0 < document["rate"] <= 1e9)
         capture = Capture(document["rate"])
         capture.command = _text(document["command"])

@@ -31,9 +31,9 @@ from cython.cimports.rankscope.trace.action import (
 )
 from cython.cimports.rankscope.trace.program import Program
 
-from rankscope.errors import InputError
+from rankscope.errors import InputError, newer_format
 from rankscope.ranks import MAX_RANKS
-from rankscope.record.folder import damaged, newer_format
+from rankscope.record.folder import damaged
 from rankscope.record.tables import Blocks, Definition, RawSite, Run, Tables
 
 NANOSECOND = cython.declare(cython.double, 1e-9)
@@ -116,7 +116,7 @@ class Decoder:
         self.cursor += len(magic)
         version = self.read_number()
         if version > wire.STREAM_VERSION:
-            raise newer_format(version)
+            raise newer_format("recording", version, wire.STREAM_VERSION)
         rank = self.read_number()
         self.size = self.read_below(MAX_RANKS + 1)
         self.header = Header(rank, self.size, self.read_number(), self.read_text())

@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from rankscope.errors import InputError
+from rankscope.errors import InputError, newer_format
 from rankscope.files import StrPath, read_text, write_text
 
 FORMAT = "rankscope recording"
@@ -70,17 +70,10 @@ def read_manifest(path: StrPath) -> dict[str, Any]:
         if manifest["format"] != FORMAT:
             raise ValueError
         if manifest["version"] > VERSION:
-            raise newer_format(manifest["version"]).at(where)
+            raise newer_format("recording", manifest["version"], VERSION).at(where)
     except (ValueError, TypeError, KeyError, RecursionError):
         raise damaged("it is not a recording's manifest").at(where) from None
     return manifest
-
-
-def newer_format(version: int) -> InputError:
-    cause = (
-        f"the recording has format {version}, and this rankscope reads up to {VERSION}"
-    )
-    return InputError(cause, "Upgrade rankscope.")
 
 
 def damaged(how: str) -> InputError:

@@ -16,7 +16,7 @@ from rankscope.record.decoder import Decoder, Header, Stream
 from rankscope.record.shortfalls import describe_cuts, describe_omissions
 from rankscope.record.sites import Address, Source, describe, find_sources
 from rankscope.record.tables import RawSite, Tables
-from rankscope.trace.model import Site, Trace
+from rankscope.trace.model import MAX_TRACE_RANKS, Site, Trace
 from rankscope.trace.program import Program
 
 
@@ -59,6 +59,9 @@ def read_recording(path: StrPath) -> Trace:
             "Record a program that calls MPI_Init and links MPI dynamically.",
             os.fspath(path),
         )
+    if contents.tables.size > MAX_TRACE_RANKS:
+        cause = f"the recording is past the limit of {MAX_TRACE_RANKS:,} ranks"
+        raise InputError(cause, "Replay a smaller run.", os.fspath(path))
     _compare_checksums(path, manifest, contents)
     tables, streams = contents.tables, contents.streams
     programs = [

@@ -4,7 +4,7 @@ import json
 import os
 
 from rankscope.errors import InputError, RankscopeError
-from rankscope.files import StrPath, read_text, write_text
+from rankscope.files import StrPath, write_text
 from rankscope.live import saved
 from rankscope.live.hosts import TIMEOUT
 from rankscope.live.jobs import Job
@@ -12,6 +12,7 @@ from rankscope.live.model import Stacks
 from rankscope.live.stacks import job_stacks
 from rankscope.live.why.model import Diagnosis
 from rankscope.live.why.plain import from_plain, to_plain
+from rankscope.ranks import MAX_RANKS
 from rankscope.waitfor import Communicator, Wait
 
 
@@ -45,12 +46,22 @@ def save(diagnosis: Diagnosis, stacks: Stacks | None, path: StrPath) -> None:
     write_text(path, json.dumps(document) + "\n")
 
 
+def _diagnosis(data: object) -> Diagnosis:
+    diagnosis = from_plain(Diagnosis, data)
+    ranks = range(min(diagnosis.size, MAX_RANKS))
+    if not all(wait.rank in ranks for wait in diagnosis.verdict.waits):
+        raise ValueError("a rank that waits is not one of the job's")
+    return diagnosis
+
+
 def load_diagnosis(path: StrPath) -> Diagnosis | None:
     """Return the diagnosis in a snapshot, or ``None`` if it holds only stacks."""
-    saved.load(path)  # which checks its format and version
-    document = json.loads(read_text(path, "snapshot", 1 << 30))
     try:
-        return from_plain(Diagnosis, document["why"]) if "why" in document else None
+        document = saved.read_document(path)
+    except InputError as error:
+        raise error.at(os.fspath(path)) from None
+    try:
+        return _diagnosis(document["why"]) if "why" in document else None
     except (TypeError, ValueError, InputError) as error:
         cause = f"the snapshot's verdict is damaged: {error}"
         raise InputError(cause, "Save it again.", os.fspath(path)) from None
