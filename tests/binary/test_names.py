@@ -1,7 +1,10 @@
 """Canonical names, alone and as structure and stack frames show them."""
 
+import os
+import sys
+
 import pytest
-from binary.building import from_source, library, procedure, scopes, structure
+from binary.building import from_source, library, procedure, run, scopes, structure
 
 from rankscope.binary.elf import ElfFile
 from rankscope.binary.names import Canonicaliser, cilk
@@ -110,3 +113,22 @@ def test_regions_are_tied_to_their_parents(family):
 def test_fortran_procedures():
     names = {each.name for each in structure(library("heat.f90")).procedures}
     assert {"heat::step", "heat::step3d [OpenMP region]", "count_hot"} <= names
+
+
+OWN_ALLOCATOR = r"""
+#include <string.h>
+#include <unistd.h>
+void __libc_free(void *);
+void free(void *block) {
+    if (block && !strncmp(block, "probe::f()", 11))
+        write(1, "freed", 5);
+    __libc_free(block);
+}
+"""
+
+
+def test_a_demangled_name_goes_back_to_a_preloaded_allocator(tmp_path):
+    """Under jemalloc or tcmalloc, libc's own free would abort."""
+    preload = {"LD_PRELOAD": str(from_source(tmp_path, OWN_ALLOCATOR))}
+    script = "from rankscope.binary.names import demangle; demangle('_ZN5probe1fEv')"
+    assert run(sys.executable, "-c", script, env=os.environ | preload) == "freed"

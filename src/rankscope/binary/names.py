@@ -138,7 +138,8 @@ def _demangler() -> tuple[Any, Any] | None:
         runtime = ctypes.CDLL("libstdc++.so.6")
     except OSError:
         return None
-    function, free = runtime["__cxa_demangle"], runtime["free"]
+    # The process's own free, which is not libc's if an allocator is preloaded.
+    function, free = runtime["__cxa_demangle"], ctypes.CDLL(None)["free"]
     function.restype = ctypes.c_void_p
     function.argtypes = [ctypes.c_char_p, *[ctypes.c_void_p] * 3]
     free.argtypes = [ctypes.c_void_p]
