@@ -21,6 +21,7 @@ from cython.cimports.rankscope.binary.call_frames import (
     Op,
     Recipe,
 )
+from cython.cimports.rankscope.binary.libdw_calls import bind
 
 from rankscope.binary import abi_x86_64 as abi
 from rankscope.binary import expressions as ex
@@ -28,11 +29,6 @@ from rankscope.binary import libdw
 from rankscope.binary.elf import ElfFile
 
 dw = cython.declare(FrameFunctions)
-
-
-@cython.cfunc
-def _bind(slot: cython.p_void, name: str) -> cython.void:
-    cython.cast(cython.p_size_t, slot)[0] = libdw.address_of(name)
 
 
 class Rule:
@@ -132,10 +128,10 @@ class CallFrames:
     """The rules of one file, by link-time address. Each is read once."""
 
     def __init__(self, elf: ElfFile) -> None:
-        _bind(cython.address(dw.addrframe), "dwarf_cfi_addrframe")
-        _bind(cython.address(dw.info), "dwarf_frame_info")
-        _bind(cython.address(dw.cfa), "dwarf_frame_cfa")
-        _bind(cython.address(dw.recover), "dwarf_frame_register")
+        bind(cython.address(dw.addrframe), "dwarf_cfi_addrframe")
+        bind(cython.address(dw.info), "dwarf_frame_info")
+        bind(cython.address(dw.cfa), "dwarf_frame_cfa")
+        bind(cython.address(dw.recover), "dwarf_frame_register")
         self.elf = elf
         self.rules: dict[int, Rule | None] = {}
         begin = libdw.declare("dwarf_getcfi_elf", c_void_p, c_void_p)

@@ -10,6 +10,7 @@ import os
 from collections.abc import Iterator
 from functools import cache
 from importlib.machinery import PathFinder
+from typing import Any
 
 import cython
 from cython.cimports.libc.stdint import uint16_t, uint64_t
@@ -47,8 +48,8 @@ cs = cython.declare(Capstone)
 
 
 @cython.cfunc
-def _bind(slot: cython.p_void, function: object) -> cython.void:
-    address = ctypes.c_void_p.from_buffer(function).value  # type: ignore[arg-type]
+def _bind(slot: cython.p_void, function: Any) -> cython.void:
+    address = ctypes.cast(function, ctypes.c_void_p).value
     cython.cast(cython.p_size_t, slot)[0] = address
 
 

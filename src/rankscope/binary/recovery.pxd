@@ -1,7 +1,8 @@
 cimport cython
 from libc.stdint cimport uint64_t
 
-from rankscope.binary.dwarf cimport DebugInfo, Function, Instance, Unit
+from rankscope.binary.dwarf cimport DebugInfo
+from rankscope.binary.dwarf_unit cimport Function, Instance, Unit
 from rankscope.binary.flow cimport FlowGraph
 from rankscope.binary.loops cimport Loop, LoopFinder
 from rankscope.binary.normalise cimport Normaliser

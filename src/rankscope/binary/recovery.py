@@ -7,7 +7,8 @@ import cython
 from cython.cimports.libc.stdint import uint64_t
 from cython.cimports.rankscope.binary.decoder import CALL
 
-from rankscope.binary.dwarf import DebugInfo, Function, Instance, Unit
+from rankscope.binary.dwarf import DebugInfo
+from rankscope.binary.dwarf_unit import Function, Instance, Unit
 from rankscope.binary.flow import FlowGraph
 from rankscope.binary.layout import Layout
 from rankscope.binary.loops import Loop, LoopFinder

@@ -1,6 +1,6 @@
 cimport cython
 
-from rankscope.binary.dwarf cimport Function, Instance, Row, Unit
+from rankscope.binary.dwarf_unit cimport Function, Instance, Row, Unit
 from rankscope.binary.flow cimport FlowGraph
 from rankscope.binary.tables cimport Vector
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 
 import cython
 from cython.cimports.libc.stdint import uint64_t
-from cython.cimports.rankscope.binary.dwarf import Row
+from cython.cimports.rankscope.binary.dwarf_unit import Row
 from cython.cimports.rankscope.binary.sites import Position, Site
 
-from rankscope.binary.dwarf import Function, Instance, Unit
+from rankscope.binary.dwarf_unit import Function, Instance, Unit
 from rankscope.binary.flow import FlowGraph
 from rankscope.binary.names import region_parent
 from rankscope.binary.tables import Vector

@@ -3,7 +3,8 @@
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from rankscope.binary.dwarf import DebugInfo, Function
+from rankscope.binary.dwarf import DebugInfo
+from rankscope.binary.dwarf_unit import Function
 from rankscope.binary.elf import ElfFile
 from rankscope.binary.names import Canonicaliser, cilk, region_parent
 from rankscope.binary.symbols import SymbolTable

@@ -8,7 +8,7 @@ import marshal
 import os
 import signal
 from collections.abc import Callable, Iterator, Sequence
-from typing import BinaryIO, NoReturn, TypeVar
+from typing import Any, BinaryIO, NoReturn, TypeVar
 
 from rankscope.errors import RankscopeError
 
@@ -65,7 +65,7 @@ def _numbers(queue: int) -> Iterator[int]:
 
 
 def _serve(
-    function: Callable[[Task], object],
+    function: Callable[[Task], Any],
     tasks: Sequence[Task],
     queue: int,
     outbox: BinaryIO,
@@ -73,7 +73,7 @@ def _serve(
     status = 1
     try:
         for number in _numbers(queue):
-            message = marshal.dumps((number, function(tasks[number])))  # type: ignore[arg-type]
+            message = marshal.dumps((number, function(tasks[number])))
             outbox.write(len(message).to_bytes(8, "little"))
             outbox.write(message)
         outbox.flush()

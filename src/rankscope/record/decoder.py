@@ -285,9 +285,9 @@ class Decoder:
         elif kind == wire.STEP_OMIT:
             step.peer = self.read_below(wire.OMIT_FAILED + 1)
         elif kind == wire.STEP_MIRROR:
-            if self.steps.length < 2 or step[-1].kind != wire.STEP_SEND:
+            if self.steps.length < 2 or (step - 1).kind != wire.STEP_SEND:
                 raise damaged("a receive mirrors no send")
-            step[0] = step[-1]
+            step[0] = (step - 1)[0]
             step.kind, step.peer = wire.STEP_RECEIVE, self.read_peer()
         elif kind < wire.STEP_OMIT:
             step.slot = self.read_below(wire.SLOT_LIMIT) - 1  # so 0 is NO_SLOT

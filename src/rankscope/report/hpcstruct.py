@@ -60,7 +60,7 @@ def _escaped(text: str) -> bytes:
 @cython.final
 @cython.cclass
 class _Writer:
-    stream: object
+    stream: BinaryIO
     buffer: Vector
     indent: cython.bint
     count: uint64_t
@@ -79,7 +79,7 @@ class _Writer:
 
     @cython.cfunc
     def flush(self) -> cython.void:
-        self.stream.write(self.buffer.data[: self.buffer.length])  # type: ignore[attr-defined]
+        self.stream.write(self.buffer.data[: self.buffer.length])
         self.buffer.length = 0
 
     @cython.cfunc
@@ -254,7 +254,7 @@ def write_xml(structure: Structure, stream: BinaryIO, indent: bool = False) -> N
         by_file.setdefault(procedure.file or module, []).append(procedure)
     suffix = f" {module}" if structure.is_library else ""
     writer = _Writer(stream, indent, module)
-    writer.put(_PROLOGUE)
+    stream.write(_PROLOGUE)
     writer.open(b"<LM")
     # hpcrun records resolved paths, and hpcprof matches modules by them.
     writer.text(b' n="', os.path.realpath(structure.path))
