@@ -14,7 +14,7 @@ from support import COMMAND, ROOT, rankscope, rankscope_json, require_program
 
 import rankscope as package
 from rankscope.cli import command_names
-from rankscope.cli._parser import parse_arguments
+from rankscope.cli._parser import make_parser, parse_arguments
 
 HALO = ROOT / "examples" / "halo.txt"
 
@@ -37,6 +37,22 @@ def in_terminal(*args, columns=100, **variables):
 def test_help_has_an_example(name):
     _, _, examples = rankscope(name, "--help").stdout.partition("Example")
     assert f"rankscope {name}" in examples
+
+
+@pytest.mark.parametrize("name", command_names())
+def test_every_argument_is_described(name):
+    assert [each.dest for each in make_parser(name)._actions if not each.help] == []
+
+
+def test_options_are_spelt_alike():
+    short = {"--output": "-o", "--ranks": "-r", "--jobs": "-j", "--user": "-u"}
+    values = {"--ranks": "SET", "--jobs": "N", "--top": "N", "--timeout": "SECONDS"}
+    for name in set(command_names()) - {"padb", "smpirun", "hpcstruct"}:
+        options = make_parser(name)._option_string_actions
+        for flag in short.keys() & options.keys():
+            assert options.get(short[flag]) is options[flag], (name, flag)
+        for flag in values.keys() & options.keys():
+            assert options[flag].metavar == values[flag], (name, flag)
 
 
 def test_prose_fits_a_narrow_terminal_and_examples_stay_whole():

@@ -17,9 +17,9 @@ from rankscope.binary.expressions import (
     evaluate,
     locate,
 )
+from rankscope.binary.signatures import without_signature
 from rankscope.errors import InputError
 from rankscope.live import libraries, saved
-from rankscope.live.frames import without_signature
 from rankscope.live.host_tree import HostTree, ThreadStack
 from rankscope.live.model import Frame
 from rankscope.live.mpi_calls import standard_name

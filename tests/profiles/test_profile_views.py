@@ -200,6 +200,7 @@ def test_long_names_lose_their_least_telling_parts():
     arguments = "std::vector<double, std::allocator<double> >"
     assert shortened(f"Grid::smooth({arguments}, {arguments})") == "Grid::smooth(…)"
     assert shortened(f"map<{arguments}, {arguments}>::at(int)") == "map<…>::at(…)"
+    assert shortened(f"void send<int>({arguments}, int*)") == "send<int>(…)"
     assert shortened("operator<(int, int)") == "operator<(int, int)"
 
 

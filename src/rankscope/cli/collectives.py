@@ -57,7 +57,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_json_option(parser)
     draw = parser.add_argument_group("draw")
-    draw.add_argument("--root", type=int, default=0, metavar="RANK")
+    draw.add_argument(
+        "--root",
+        type=int,
+        default=0,
+        metavar="RANK",
+        help="of a rooted collective (default: 0)",
+    )
     draw.add_argument(
         "--size", default="1kB", help="of the vector, or of each block (default: 1kB)"
     )
@@ -71,8 +77,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="rounds to show (default: 40)",
     )
-    draw.add_argument("--format", choices=("text", "dot"), default="text")
-    draw.add_argument("-o", "--output", metavar="FILE")
+    draw.add_argument(
+        "--format", choices=("text", "dot"), default="text", help="dot is for Graphviz"
+    )
+    draw.add_argument(
+        "-o", "--output", metavar="FILE", help="write there, not to standard output"
+    )
 
 
 def run(args: argparse.Namespace) -> int:

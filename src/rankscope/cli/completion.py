@@ -13,11 +13,11 @@ import shtab
 from rankscope.cli import COMMANDS
 from rankscope.cli._parser import load_command
 
-_PATHS = ("FILE", "TRACE", "DIR", "BINARY", "FOLDER", "INPUT", "RECORDING")
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("shell", choices=("bash", "zsh", "fish", "tcsh"))
+    parser.add_argument(
+        "shell", choices=("bash", "zsh", "fish", "tcsh"), help="your shell"
+    )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
             )
             load_command(name).add_arguments(command)
             for action in command._actions:
-                if any(word in str(action.metavar) for word in _PATHS):
+                if action.nargs != 0 and action.choices is None:  # as shells do anyway
                     vars(action)["complete"] = shtab.FILE
     print(shtab.complete(parser, args.shell))
     return 0

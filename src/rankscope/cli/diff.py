@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("after", metavar="B", help="the one to compare with it")
     add("--weak", action="store_true", help="the problem grew with the rank count")
     add("--top", type=count, metavar="N", help=f"rows (default in text: {TOP})")
-    add("--format", choices=("text", "json", "csv"))
+    add("--format", choices=("text", "json", "csv"), help="of what is printed")
     add_json_option(parser)
 
 

@@ -37,7 +37,7 @@ class _Refuse(argparse.Action):
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("binary", help="an executable or shared library")
+    add("binary", metavar="BINARY", help="an executable or shared library")
     add("-V", "--version", action="version", version=f"rankscope {__version__}")
     add("-o", "--output", metavar="FILE", help="default: BINARY.hpcstruct; '-': stdout")
     add("--pretty-print", action="store_true", help="indent the XML")

@@ -85,12 +85,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     either = argparse.BooleanOptionalAction
     add("--strip-below-main", action=either, default=True, help="cut above main")
     add("--strip-above-wait", action=either, default=True, help="cut inside MPI")
-    add("--proc-format", default=padb.PROC_FORMAT, help="columns, like rank,pid=PID")
+    add(
+        "--proc-format",
+        metavar="COLUMNS",
+        default=padb.PROC_FORMAT,
+        help="columns, like rank,pid=PID",
+    )
     add("--signal", default="TERM", help="for --kill (default: TERM)")
     add("--core", metavar="FILE", help="for --core-stack")
     add("--exe", metavar="FILE", help="for --core-stack, if the program has moved")
     add("--watch", action="store_true", help="repeat every 10 seconds")
-    add("-O", "--config-option", action="append", default=[], metavar="KEY=VALUE")
+    add(
+        "-O",
+        "--config-option",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="one of the settings named above",
+    )
     add("-V", "--version", action="version", version=f"rankscope {__version__}")
     parser.set_defaults(layout=padb.BY_LINE, interval=10.0, thread_id=None)
     parser.set_defaults(stack_shows_params=False, stack_shows_locals=False)

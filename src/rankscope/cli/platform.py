@@ -23,7 +23,12 @@ from rankscope.report import platform as report
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("platform", nargs="?", metavar="FILE|PRESET")
+    parser.add_argument(
+        "platform",
+        nargs="?",
+        metavar="FILE|PRESET",
+        help="SimGrid XML, or a preset's name",
+    )
     parser.add_argument(
         "--route", nargs=2, metavar=("FROM", "TO"), help="show the links between hosts"
     )

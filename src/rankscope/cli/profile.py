@@ -51,7 +51,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="P",
         help=f"prune trees below this share (default in text: {_LEAST_PERCENT:g})",
     )
-    add("--format", choices=("text", "json", "csv", *_EXPORTS))
+    add(
+        "--format",
+        choices=("text", "json", "csv", *_EXPORTS),
+        help="the last three are for flame-graph viewers",
+    )
     add_json_option(parser)
     add("-o", "--output", metavar="FILE", help="write there, not to standard output")
     add("--save", metavar="FILE", help="keep the samples, for 'profile' and 'diff'")

@@ -22,7 +22,9 @@ _HELP = "See 'rankscope smpirun --help'."
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-replay", metavar="TRACE", help=TRACE_HELP)
     parser.add_argument("-platform", metavar="FILE", help="SimGrid XML, or a preset")
-    parser.add_argument("-hostfile", "-machinefile", metavar="FILE")
+    parser.add_argument(
+        "-hostfile", "-machinefile", metavar="FILE", help="the ranks' hosts"
+    )
     parser.add_argument("-np", "-n", type=int, metavar="N", help="the number of ranks")
     parser.add_argument(
         "--cfg",

@@ -66,7 +66,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="what frames must share in order to merge (default: line)",
     )
     add("--all-threads", action="store_true", help="show idle helper threads too")
-    add("--format", choices=("text", "json", "dot", "folded"), default="text")
+    add(
+        "--format",
+        choices=("text", "json", "dot", "folded"),
+        default="text",
+        help="dot is for Graphviz, and folded for flame graphs",
+    )
     add("-o", "--output", metavar="FILE", help="write there, not to standard output")
     add("--save", metavar="FILE", help="also save the snapshot, for --load")
     add_json_option(parser)

@@ -25,7 +25,7 @@ _STEP_NAMES = [step.replace("_", "-") for step in STEPS]
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("binary", help="an executable or shared library")
+    add("binary", metavar="BINARY", help="an executable or shared library")
     add(
         "--function",
         action="append",

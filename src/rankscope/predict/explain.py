@@ -108,7 +108,7 @@ def explain_scenario(
 def _loop_finder(recording: str | None) -> _LoopFinder:
     if recording is None:
         return lambda site: ()
-    from rankscope.live.frames import without_signature
+    from rankscope.binary.signatures import without_signature
     from rankscope.profile.folder import has_profile, load_capture
     from rankscope.profile.queries import loops_around
 

@@ -39,8 +39,8 @@ def _search_module(
     path: str, build_id: str, addresses: Iterable[Address]
 ) -> Iterator[tuple[Address, Source]]:
     from rankscope.binary.elf import ElfFile
+    from rankscope.binary.signatures import without_signature
     from rankscope.binary.symbolise import Symboliser
-    from rankscope.live.frames import without_signature
 
     try:
         with ElfFile(path) as module:

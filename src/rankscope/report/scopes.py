@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Protocol
 
+from rankscope.binary.signatures import without_signature
 from rankscope.profile.capture import INLINE, LOOP, STATEMENT
 from rankscope.profile.costs import Row
 from rankscope.report.terminal import table
@@ -69,7 +70,9 @@ class Wording:
 
 
 def shortened(name: str) -> str:
-    """Drop a long name's parameters, then its template arguments, then its start."""
+    """Drop a long name's return type, parameters, template arguments, then start."""
+    if len(name) > _WIDEST_NAME:
+        name = name[max(name.find(without_signature(name)), 0) :]
     for opening, closing in "()", "<>":
         if len(name) > _WIDEST_NAME:
             name = _emptied(name, opening, closing)
