@@ -116,6 +116,14 @@ def test_what_ifs(tmp_path):
     assert dict(found.what_ifs) == pytest.approx(expected)
 
 
+def test_an_ideal_network_wakes_the_receiver_of_an_eager_message(tmp_path):
+    trace = "0 recv 1 0 9; 0 compute 1e9; 1 compute 2e9; 1 send 0 0 9"
+    for cfg in {}, {"network/model": "ideal"}:
+        found = explained(tmp_path, trace, cfg=cfg | {"smpi/async-small-thresh": 100})
+        assert dict(found.what_ifs) == pytest.approx({"an ideal network": 3})
+        check_sums(found)
+
+
 def test_imbalance_that_moves_is_not_promised_away(tmp_path):
     def take_turns(rank):
         work = [f"compute {1 + rank}e9", f"compute {2 - rank}e9"]
@@ -154,7 +162,9 @@ def test_the_path_and_the_waits_add_up(tmp_path, seed):
     trace += "; 0 recv 1 0 -1; 1 send 0 0 9;" + on_all(1, lambda rank: ["sleep 1e-3"])
     cfg = rng.choice([{}, {"smpi/async-small-thresh": 3000}])
     cfg |= rng.choice([{}, {"smpi/or": "0:1e-5:0", "smpi/ois": "0:1e-6:0"}])
-    check_sums(explained(tmp_path, trace, cluster(bb_bw="200MBps"), cfg))
+    found = explained(tmp_path, trace, cluster(bb_bw="200MBps"), cfg)
+    check_sums(found)
+    assert dict(found.what_ifs)["an ideal network"] <= found.result.simulated_time
 
 
 def test_probes_nonblocking_collectives_and_reductions_add_up(tmp_path):

@@ -132,7 +132,7 @@ def _messages(explanation: Explanation) -> Iterator[Finding]:
             text + where("contention") + _busiest_link(explanation),
         )
     else:
-        text = "Bandwidth: large messages fill their links"
+        text = "Bandwidth: messages take time to drain through their links"
         yield Finding("bandwidth", draining, text + where("bandwidth"))
     result = explanation.result
     size = format_size(result.message_bytes / max(result.messages, 1))

@@ -190,8 +190,8 @@ class Transport:
             receive.overhead = send.route.receiving.receive_overhead.at(send.size)
         if not send.is_eager:
             self.launch(send, last)
-        elif send.has_arrived:
-            receive.is_done = True
+        elif send.has_arrived:  # on an ideal network, even as it is posted
+            self.scheduler.complete(receive, send)
 
     def launch(self, send: Request, last: Process) -> cython.void:
         send.started_at, send.cause = self.agenda.now, last.cause
