@@ -80,22 +80,25 @@ def cost(*args: object) -> str:
     return f"{user + system:.2f} s, {kilobytes / 1024:.0f} MiB"
 
 
-def in_browser(browser: Browser, path: Path) -> tuple[float, float]:
-    opens, redraws = [], []
+def in_browser(browser: Browser, path: Path) -> list[float]:
+    """Return the seconds to open, the renderer's CPU seconds, and a redraw's ms."""
+    runs = []
     for _ in range(3):
         page = browser.new_page(offline=True)
         page.goto(path.as_uri())
-        opens.append(page.evaluate(OPEN))
-        redraws.append(page.evaluate(REDRAW))
+        seconds = page.evaluate(OPEN)
+        session = page.context.new_cdp_session(page)
+        session.send("Performance.enable")
+        metrics = session.send("Performance.getMetrics")["metrics"]
+        cpu = next(each["value"] for each in metrics if each["name"] == "ProcessTime")
+        runs.append((seconds, cpu, page.evaluate(REDRAW)))
         page.close()
-    return statistics.median(opens), statistics.median(redraws)
+    return list(map(statistics.median, zip(*runs, strict=True)))
 
 
 def main() -> None:
     print(f"Targets: under {MOST_MEGABYTES} MB, and open in {MOST_SECONDS} s\n")
-    print(
-        "| Input | Page | Opens in | Redraw | `report` CPU | `replay` CPU | Targets |"
-    )
+    print("| Input | Page | Opens (CPU) | Redraw | `report` | `replay` | Targets |")
     print("|---|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         path = shutil.which("chromium")
@@ -108,9 +111,9 @@ def main() -> None:
             replay = "" if write is snapshot else cost("replay", source)
             report = cost("report", source, "-o", output)
             megabytes = output.stat().st_size / 1e6
-            seconds, redraw = in_browser(browser, output)
+            seconds, cpu, redraw = in_browser(browser, output)
             is_met = megabytes < MOST_MEGABYTES and seconds <= MOST_SECONDS
-            cells = [name, f"{megabytes:.2f} MB", f"{seconds:.2f} s"]
+            cells = [name, f"{megabytes:.2f} MB", f"{seconds:.2f} s ({cpu:.2f} s)"]
             cells += [f"{redraw:.0f} ms" if redraw else "", report, replay]
             print(
                 "|",

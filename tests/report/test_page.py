@@ -106,6 +106,12 @@ def test_a_stuck_replay_gives_the_verdict_and_the_graph(report, tmp_path):
         assert page.locator(".graph .fault").count() == 3
 
 
+def test_a_rank_that_has_ended_is_in_the_graph(report, tmp_path):
+    with report(written(tmp_path, "0 recv 1 0 8\n1 compute 1\n")) as page:
+        assert arrows(page) == {("rank 0", "rank 1")}
+        assert "has ended" in page.text_content(".graph .fault")
+
+
 def test_a_ring_of_4096_is_one_box(report, tmp_path):
     text = "".join(f"{rank} recv {(rank + 1) % 4096} 0 8\n" for rank in range(4096))
     with report(written(tmp_path, text)) as page:

@@ -42,7 +42,7 @@ def section(contents: Contents, places: Places) -> Section:
 
 
 def _sentence(text: str) -> str:
-    return text[:1].upper() + text[1:]
+    return text[:1].upper() + text[1:] if text.partition(" ")[0].isalpha() else text
 
 
 def _listed(title: str, found: Iterator[tuple[float, Content]]) -> Content:

@@ -42,11 +42,11 @@ def _causes(explanation: Explanation) -> Content:
     path = by_kind(explanation.critical_by_call)
     waited = by_kind(explanation.waits_by_call)
     rows = [
-        [*cells(path.get(kind, 0)), *cells(waited.get(kind, 0) / size), kind]
+        [kind, *cells(path.get(kind, 0)), *cells(waited.get(kind, 0) / size)]
         for kind in path | waited
         if max(path.get(kind, 0), waited.get(kind, 0) / size) > _LEAST * total
     ]
-    titles = [">Critical path", ">Time", ">Mean waiting", ">Time", "Cause"]
+    titles = ["Cause", ">Critical path", ">Time", ">Mean waiting", ">Time"]
     return table("The predicted time, by cause", titles, rows)
 
 

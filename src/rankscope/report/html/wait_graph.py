@@ -39,8 +39,7 @@ def _states(
     verdict: Verdict, diagnosis: Diagnosis | None
 ) -> dict[int, tuple[str, str]]:
     """Return what each rank does, and where."""
-    gone = ("has ended", "")
-    states = dict.fromkeys(verdict.at_fault if verdict.cause == "gone" else (), gone)
+    states: dict[int, tuple[str, str]] = {}
     for ranks, activity, place in diagnosis.absences if diagnosis else ():
         places = [_place(each.file, each.line) for each in place.frames if each.file]
         state = _ACTIVITIES.get(activity, activity), "".join(places[-1:])
@@ -56,9 +55,10 @@ def _boxes(
     if len(set(states.values())) > _MOST_BOXES:  # as in any large text trace
         kept = at_fault if len(at_fault) <= _MOST_ALONE else set()
         states |= {rank: (x[0], "") for rank, x in states.items() if rank not in kept}
+    free = "not blocked" if diagnosis else "has ended"  # In a stuck replay none runs.
     boxes: dict[Hashable, Box] = {}
     for rank in sorted({*range(size), *states}, key=lambda rank: rank not in at_fault):
-        state, is_at_fault = states.get(rank, ("not blocked", "")), rank in at_fault
+        state, is_at_fault = states.get(rank, (free, "")), rank in at_fault
         is_few = len(at_fault) <= _MOST_ALONE and verdict.cause != "mismatch"
         key: Hashable = rank if is_at_fault and is_few else (state, is_at_fault)
         if key not in boxes and len(boxes) >= _MOST_BOXES:
