@@ -16,7 +16,7 @@ from rankscope.live.model import Frame, StackClass, Stacks, Variable
 from rankscope.report.writing import write_report
 
 HOSTILE = "=cmd()<!--<script></script><img src=x onerror=alert(1)>&amp;'\"$title"
-UNEVEN = ROOT / "tests/profile/programs/uneven.c"
+UNEVEN = ROOT / "tests/profiles/programs/uneven.c"
 
 
 @pytest.fixture(scope="module")
@@ -89,6 +89,19 @@ def test_4096_ranks_are_summarised_with_detail_where_it_counts(report, tmp_path)
         assert "rank 0: compute at trace.txt:1 " in press(page, ".lanes", "ArrowDown")
         assert "rank 1: about" in press(page, ".lanes", "ArrowDown")
         assert "ranks 0-31 to ranks 0-31" in press(page, "#matrix canvas", "ArrowUp")
+
+
+def test_a_long_run_says_what_it_leaves_out(report, tmp_path):
+    # Its critical path is also too long to be freed by recursion.
+    work = "compute 1e6\n", "send {peer} 0 8\n", "recv {peer} 0 8\n"
+    first = "".join(f"0 {line}" for line in work).format(peer=1)
+    second = "".join(f"1 {work[at]}" for at in (2, 0, 1)).format(peer=0)
+    with report(written(tmp_path, (first + second) * 120_000)) as page:
+        notes = page.inner_text("#timeline")
+        assert "Every call is shown for rank " in notes
+        assert "The messages are too many to draw." in notes
+        assert "Only the longer stretches of the critical path" in notes
+        assert page.evaluate("timeline.then((x) => x.lanes.path.times.length)") < 20_010
 
 
 def test_a_stuck_replay_gives_the_verdict_and_the_graph(report, tmp_path):

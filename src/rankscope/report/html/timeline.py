@@ -19,6 +19,7 @@ from rankscope.units import format_time
 _WORD = 1 << 32
 _TICKS = _WORD - 1  # in the whole timeline
 _MOST_TURNS = 20_000  # of the critical path
+_Turn = tuple[int, float]  # a rank and a time
 _BUTTONS = (
     ("in", "Zoom in", "+"),
     ("out", "Zoom out", "-"),
@@ -56,20 +57,23 @@ def _column(lanes: dict[int, Sequence[float]], at: int, width: int) -> Iterator[
     return chain.from_iterable(lane[at::width] for lane in lanes.values())
 
 
-def _turns(timeline: Timeline) -> list[tuple[int, float]]:
-    """Return the corners of the critical path, thinned evenly if they are many."""
+def _turns(timeline: Timeline) -> list[_Turn]:
+    """Return the corners of the critical path."""
     steps = timeline.critical_steps
     points = [step[:2] for step in steps[:1]] + [(x[0], x[2]) for x in steps]
-    turns = [
+    return [
         point
         for at, point in enumerate(points)
         if at in (0, len(points) - 1)
         or not points[at - 1][0] == point[0] == points[at + 1][0]
     ]
+
+
+def _thinned(turns: list[_Turn]) -> list[_Turn]:
+    """If they are too many, keep the longest stretch of each slice of time."""
     if len(turns) <= _MOST_TURNS:
         return turns
-    # Of each slice of time, keep the ends of the longest stretch.
-    width = (timeline.end - timeline.start) / (_MOST_TURNS // 2)
+    width = (turns[-1][1] - turns[0][1]) / (_MOST_TURNS // 2)
     stretches = sorted(pairwise(turns), key=lambda pair: pair[1][1] - pair[0][1])
     longest = {int(pair[0][1] / width): pair for pair in stretches}
     return [point for _, pair in sorted(longest.items()) for point in pair]
@@ -91,13 +95,12 @@ def _place(site: Site) -> str:
     return os.path.basename(str(site)) + function
 
 
-def _document(timeline: Timeline) -> dict[str, object]:
+def _document(timeline: Timeline, turns: list[_Turn]) -> dict[str, object]:
     def ticks(times: Iterable[float]) -> str:
         return _packed_steps([(time - start) * scale for time in times])
 
     start, scale = timeline.start, _TICKS / (timeline.end - timeline.start)
     lanes, messages, summary = timeline.lanes, timeline.message_lanes, timeline.summary
-    turns = _turns(timeline)
     return {
         "size": timeline.trace.size,
         "start": start,
@@ -134,7 +137,7 @@ def _document(timeline: Timeline) -> dict[str, object]:
     }
 
 
-def _limits(timeline: Timeline) -> Content:
+def _limits(timeline: Timeline, turns: list[_Turn]) -> Content:
     """Say what has been left out, and how to get it."""
     words = []
     if summary := timeline.summary:
@@ -150,6 +153,8 @@ def _limits(timeline: Timeline) -> Content:
             if senders
             else "The messages are too many to draw."
         )
+    if len(turns) > _MOST_TURNS:
+        words.append("Only the longer stretches of the critical path are drawn.")
     advice = " The options --ranks and --window choose where the detail goes."
     return note(" ".join(words), advice) if words else None
 
@@ -169,6 +174,7 @@ def section(timeline: Timeline) -> Section:
     )
     path = tag("li", tag("i.line"), "critical path")
     label = f"Timeline of each rank. {_HELP}"
+    turns = _turns(timeline)
     figure = tag(
         "figure",
         tag("div.toolbar", buttons, switches, tag("ul.legend", legend, path)),
@@ -179,8 +185,8 @@ def section(timeline: Timeline) -> Section:
     body = [
         figure,
         tag("noscript", note("The timeline needs JavaScript.")),
-        _limits(timeline),
+        _limits(timeline, turns),
         note("The times are predicted. ", _HELP),
-        data_block("timeline-data", _document(timeline)),
+        data_block("timeline-data", _document(timeline, _thinned(turns))),
     ]
     return Section("timeline", "Timeline", body)
