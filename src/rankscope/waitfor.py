@@ -276,9 +276,10 @@ def _blame(
             for core in _knots(_restricted(graph, named)) if named < knot else [knot]:
                 at_fault += core
     order: tuple[_Cause, ...] = "mismatch", "cycle", "gone"
-    return min(causes, key=order.index), RankSet(
-        x for x in at_fault if isinstance(x, int)
-    )
+    cause = min(causes, key=order.index)
+    if cause == "cycle":  # A rank that has ended meanwhile is no part of it.
+        at_fault = [node for node in at_fault if node in waits]
+    return cause, RankSet(x for x in at_fault if isinstance(x, int))
 
 
 def _excuses(need: _Need, waiters: int, finalising: set[int]) -> bool:

@@ -43,3 +43,10 @@ def test_the_command_names_the_lines_and_exits_3(tmp_path):
         first.items()
         >= {"ranks": "0", "call": "MPI_Recv", "peer": 1, "line": 2}.items()
     )
+
+
+def test_a_rank_that_has_ended_is_no_part_of_a_cycle(tmp_path):
+    trace = tmp_path / "trace.txt"
+    trace.write_text("0 recv 1 0 8\n1 recv 0 0 8\n2 barrier\n3 compute 1\n")
+    stderr = rankscope("replay", trace, status=3).stderr
+    assert "Deadlock: ranks 0-1 wait for each other." in stderr
