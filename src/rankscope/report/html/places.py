@@ -5,9 +5,18 @@ import re
 from collections.abc import Iterator
 
 from rankscope.report.html.markup import Content, Markup, tag
+from rankscope.report.scopes import shortened
+from rankscope.trace.model import Site
 
 # FILE:LINE, or without debug information MODULE+ADDRESS
 _PLACE = re.compile(r"(?<= at )((?:(?! at ).)+?)(:(\d+)|\+0x[\da-f]+)(?=[\s.,;)]|$)")
+
+
+def described(site: Site) -> str:
+    """Return a site with its function, which one that has no line names anyway."""
+    if site.file and site.function:
+        return f"{site} in {shortened(site.function)}"
+    return str(site)
 
 
 class Places:

@@ -13,7 +13,7 @@ from rankscope.report.html.markup import (
     table,
     tag,
 )
-from rankscope.report.html.places import Places
+from rankscope.report.html.places import Places, described
 from rankscope.report.scopes import shortened
 from rankscope.units import format_size, format_time
 
@@ -56,8 +56,7 @@ def _costs(caption: str, costs: list[Cost], places: Places) -> Content:
     placed = [cost for cost in costs if cost.rank is not None][:_TOP]
     for cost in [x for x in placed if x.seconds > _LEAST * placed[0].seconds]:
         is_before = cost.site.call and cost.kind in ("compute", "sleep")
-        place = f"{'before ' if is_before else ''}{cost.call} at {cost.site}"
-        place += f" in {shortened(cost.site.function)}" if cost.site.function else ""
+        place = f"{'before ' if is_before else ''}{cost.call} at {described(cost.site)}"
         whom = "" if cost.peer is None else f", for rank {cost.peer}"
         amount = share(cost.seconds / total), format_time(cost.seconds)
         rows.append([*amount, cost.kind, places.prose(place), f"{cost.rank}{whom}"])

@@ -11,7 +11,7 @@ from itertools import chain, pairwise
 from rankscope.predict.timeline import ACTIVITIES, PARTS, Timeline, activity_of
 from rankscope.ranks import RankSet
 from rankscope.report.html.markup import Content, Section, data_block, note, tag
-from rankscope.report.scopes import shortened
+from rankscope.report.html.places import described
 from rankscope.sim.process import CALL_NAMES
 from rankscope.trace.model import Site
 from rankscope.units import format_time
@@ -91,8 +91,7 @@ def _places(timeline: Timeline) -> dict[str, object]:
 
 
 def _place(site: Site) -> str:
-    function = f" in {shortened(site.function)}" if site.function else ""
-    return os.path.basename(str(site)) + function
+    return described(site._replace(file=site.file and os.path.basename(site.file)))
 
 
 def _document(timeline: Timeline, turns: list[_Turn]) -> dict[str, object]:
