@@ -91,6 +91,19 @@ def test_4096_ranks_are_summarised_with_detail_where_it_counts(report, tmp_path)
         assert "ranks 0-31 to ranks 0-31" in press(page, "#matrix canvas", "ArrowUp")
 
 
+def test_a_long_run_says_what_it_leaves_out(report, tmp_path):
+    # Its critical path is also too long to be freed by recursion.
+    work = "compute 1e6\n", "send {peer} 0 8\n", "recv {peer} 0 8\n"
+    first = "".join(f"0 {line}" for line in work).format(peer=1)
+    second = "".join(f"1 {work[at]}" for at in (2, 0, 1)).format(peer=0)
+    with report(written(tmp_path, (first + second) * 120_000)) as page:
+        notes = page.inner_text("#timeline")
+        assert "Every call is shown for rank " in notes
+        assert "The messages are too many to draw." in notes
+        assert "Only the longer stretches of the critical path" in notes
+        assert page.evaluate("timeline.then((x) => x.lanes.path.times.length)") < 20_010
+
+
 def test_a_stuck_replay_gives_the_verdict_and_the_graph(report, tmp_path):
     text = "0 recv 1 0 8\n1 recv 2 0 8\n2 recv 0 0 8\n3 barrier\n4 barrier\n"
     path = tmp_path / "stuck.txt.gz"

@@ -47,9 +47,11 @@ class Step:
 
     def __dealloc__(self) -> None:
         # One by one, since freeing a long chain by recursion would overflow the stack.
-        while self.previous is not None and Py_REFCNT(self.previous) == 1:
-            earlier: Step = self.previous
-            self.previous, earlier.previous = earlier.previous, None
+        # Count through a local: reading an attribute adds a reference of its own.
+        earlier: Step | None = self.previous
+        self.previous = None
+        while earlier is not None and Py_REFCNT(earlier) == 1:
+            earlier = earlier.previous
 
     def start(self) -> cython.double:
         return 0.0 if self.previous is None else self.previous.end
