@@ -4,8 +4,7 @@
 """Decode one rank's stream into a program. docs/recording.md gives the grammar.
 
 A call is parsed once, into steps, which are then performed each time that the stream
-refers to it. Steps are kept as actions whose ``kind`` is the step's code. Every number
-is checked as it is read, so performing a step needs no checks.
+refers to it. Every number is checked as it is read.
 """
 
 import os
@@ -14,21 +13,7 @@ from typing import NamedTuple
 
 import cython
 from cython.cimports.rankscope.record import wire
-from cython.cimports.rankscope.trace.action import (
-    COLLECTIVE,
-    COMPUTE,
-    ICOLLECTIVE,
-    IRECV,
-    ISEND,
-    NO_SLOT,
-    NOTHING,
-    PROBE,
-    RECV,
-    SEND,
-    SLEEP,
-    WAIT,
-    Action,
-)
+from cython.cimports.rankscope.record.performer import CallSite, Performer
 from cython.cimports.rankscope.trace.program import Program
 
 from rankscope.errors import InputError, newer_format
@@ -60,25 +45,6 @@ class Stream(NamedTuple):
 
 @cython.final
 @cython.cclass
-class _Site:
-    index: cython.int  # in the tables
-    calls: cython.longlong
-    name: str
-
-
-@cython.final
-@cython.cclass
-class _Slot:
-    """The actions that a slot holds, which are adjacent, and the plan that fills it."""
-
-    first: cython.Py_ssize_t
-    count: cython.Py_ssize_t
-    plan: cython.Py_ssize_t
-    plan_end: cython.Py_ssize_t
-
-
-@cython.final
-@cython.cclass
 class Decoder:
     """Reads the header when it is made, and raises EOFError if there is none yet."""
 
@@ -90,19 +56,15 @@ class Decoder:
 
     tables: Tables
     texts: dict[int, str]
-    sites: list[_Site]
+    sites: list[CallSite]
     definitions: list[Definition]
     contexts: dict[int, int]
     steps: Program
     call_starts: list[int]  # where each call's steps start, and the last ones end
-    call_sites: list[_Site]
+    call_sites: list[CallSite]
 
-    program: Program
-    keeps_actions: cython.bint
-    slots: dict[int, _Slot]
-    slept: cython.double
-    omissions: Counter[tuple[int, str]]
-    elapsed: float | None
+    performer: Performer
+    slept: cython.double  # since the last call
 
     def __init__(self, data: bytes) -> None:
         self.data = data
@@ -126,12 +88,12 @@ class Decoder:
     def decode(self, tables: Tables, keeps_actions: bool = True) -> Stream:
         """Read to the end, or to the last whole record. Call this once."""
         self.tables = tables
-        self.keeps_actions = keeps_actions
-        self.texts, self.contexts, self.slots = {0: ""}, {0: 0}, {}
+        self.texts, self.contexts = {0: ""}, {0: 0}
         self.sites, self.definitions = [], []
         self.call_starts, self.call_sites = [0], []
-        self.steps, self.program = Program(), Program()
-        self.omissions = Counter()
+        self.steps = Program()
+        performer: Performer = Performer(self.steps, keeps_actions)
+        self.performer = performer
         try:
             cut_reason = self.read_records()
         except EOFError:
@@ -141,11 +103,16 @@ class Decoder:
             raise InputError(
                 f"{error.cause}, near byte {offset}", error.remedy
             ) from None
-        self.remove_cancelled()
         calls: Counter[str] = Counter()
         for site in self.sites:
             calls[site.name] += site.calls
-        return Stream(self.program, +calls, self.omissions, self.elapsed, cut_reason)
+        return Stream(
+            performer.finish(),
+            +calls,
+            performer.omissions,
+            performer.elapsed,
+            cut_reason,
+        )
 
     # Numbers and texts
 
@@ -197,7 +164,7 @@ class Decoder:
 
     @cython.cfunc
     def read_records(self) -> str:
-        while self.elapsed is None:
+        while self.performer.elapsed is None:
             code = self.read_number()
             if code >= wire.RECORD_FIRST_CALL:
                 self.read_call(code - wire.RECORD_FIRST_CALL)
@@ -230,9 +197,7 @@ class Decoder:
             self.read_defined_text(),
             self.read_number(),
         )
-        site = _Site()
-        site.index, site.name = self.tables.add_site(raw), raw.call
-        self.sites.append(site)
+        self.sites.append(CallSite(self.tables.add_site(raw), raw.call))
 
     @cython.cfunc
     def read_group(self) -> list[Run]:
@@ -265,12 +230,9 @@ class Decoder:
             self.call_starts.append(self.steps.length)
         site = self.call_sites[call]
         site.calls += 1
-        if self.keeps_actions and computed > 0:
-            self.program.push(COMPUTE, site.index).amount = computed
-        if self.keeps_actions and self.slept > 0:
-            self.program.push(SLEEP, site.index).amount = self.slept
+        self.performer.pass_time(computed, self.slept, site)
         self.slept = 0
-        self.perform(self.call_starts[call], self.call_starts[call + 1], site)
+        self.performer.perform(self.call_starts[call], self.call_starts[call + 1], site)
 
     # Parsing steps
 
@@ -339,95 +301,3 @@ class Decoder:
             return Blocks(type_size, self.read_below(ANY_NUMBER))
         counts = [self.read_below(ANY_NUMBER) for _ in range(length)]
         return Blocks(type_size, 0, tuple(counts))
-
-    # Performing steps
-
-    @cython.cfunc
-    def perform(
-        self, start: cython.Py_ssize_t, end: cython.Py_ssize_t, site: _Site
-    ) -> cython.void:
-        index: cython.Py_ssize_t
-        for index in range(start, end):
-            step = self.steps.actions + index
-            if step.kind == wire.STEP_OMIT:
-                self.omissions[step.peer, site.name] += 1
-            elif step.kind == wire.STEP_FINALIZE:
-                self.elapsed = step.amount
-            elif not self.keeps_actions:
-                continue
-            elif step.kind <= wire.STEP_COLLECTIVE:
-                self.post(step, site.index)
-            elif step.kind == wire.STEP_PLAN:
-                slot = self.slot(step.slot)
-                slot.plan, slot.plan_end = index + 1, end
-                return
-            elif step.kind == wire.STEP_START:
-                self.start(self.slot(step.slot), site)
-            else:
-                self.conclude(step, site.index)
-
-    @cython.cfunc
-    def slot(self, number: cython.int) -> _Slot:
-        slot = self.slots.get(number)
-        if slot is None:
-            slot = self.slots[number] = _Slot()
-        return slot
-
-    @cython.cfunc
-    def start(self, slot: _Slot, site: _Site) -> cython.void:
-        index: cython.Py_ssize_t
-        for index in range(slot.plan, slot.plan_end):
-            step = self.steps.actions + index
-            if step.kind <= wire.STEP_COLLECTIVE:
-                self.post(step, site.index)
-            elif step.kind == wire.STEP_OMIT:
-                self.omissions[step.peer, site.name] += 1
-
-    @cython.cfunc
-    def post(self, step: cython.pointer[Action], site: cython.int) -> cython.void:
-        blocks: cython.bint = step.slot == NO_SLOT
-        action = self.program.push(NOTHING, site)
-        action[0] = step[0]
-        action.site = site
-        if step.kind == wire.STEP_SEND:
-            action.kind = SEND if blocks else ISEND
-        elif step.kind == wire.STEP_RECEIVE:
-            action.kind = RECV if blocks else IRECV
-        elif step.kind == wire.STEP_COLLECTIVE:
-            action.kind = COLLECTIVE if blocks else ICOLLECTIVE
-        else:
-            action.kind = PROBE
-        if not blocks:
-            slot = self.slot(step.slot)
-            if slot.first + slot.count != self.program.length - 1:
-                slot.first, slot.count = self.program.length - 1, 0
-            slot.count += 1
-
-    @cython.cfunc
-    def conclude(self, step: cython.pointer[Action], site: cython.int) -> cython.void:
-        slot = self.slot(step.slot)
-        index: cython.Py_ssize_t
-        for index in range(slot.first, slot.first + slot.count):
-            request = self.program.actions + index
-            if step.kind == wire.STEP_WAIT:
-                self.program.push(WAIT, site).slot = step.slot
-            elif step.kind == wire.STEP_CANCEL:
-                request.kind = NOTHING
-            elif step.kind == wire.STEP_FREE:
-                request.slot = NO_SLOT
-            elif request.kind == IRECV:
-                request.peer, request.tag = step.peer, step.tag
-        if step.kind != wire.STEP_RESOLVE:
-            slot.count = 0
-
-    @cython.cfunc
-    def remove_cancelled(self) -> cython.void:
-        actions = self.program.actions
-        kept: cython.Py_ssize_t = 0
-        index: cython.Py_ssize_t
-        for index in range(self.program.length):
-            if actions[index].kind != NOTHING:
-                actions[kept] = actions[index]
-                kept += 1
-        self.program.length = kept
-        self.program.reserve(kept)
