@@ -20,7 +20,13 @@ def compiled_modules() -> list[Extension]:
             ".".join(path.relative_to(SOURCE).with_suffix("").parts),
             [str(path)],
             # No fused multiply-add, so that predictions are equal on every processor.
-            extra_compile_args=["-O2", "-g0", "-ffp-contract=off"],
+            # Cython writes some helpers that it then does not call.
+            extra_compile_args=[
+                "-O2",
+                "-g0",
+                "-ffp-contract=off",
+                "-Wno-unused-function",
+            ],
         )
         for path in sorted(SOURCE.rglob("*.py"))
         if path.read_bytes().startswith(b"# cython:")

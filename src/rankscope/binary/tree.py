@@ -1,5 +1,4 @@
 # cython: wraparound=False, infer_types=True
-# distutils: extra_compile_args = -Wno-unused-function
 """Weave a procedure's loops, inlined calls and statements into one tree, and pack it.
 
 Code that the compiler moved into a callee's loop stays in that loop, since that is

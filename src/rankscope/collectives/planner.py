@@ -8,6 +8,7 @@ from rankscope.collectives.registry import Algorithm, find
 from rankscope.collectives.schedule import Schedule, build
 from rankscope.errors import InputError, RankscopeError, suggest
 from rankscope.trace.collective import OPERATIONS
+from rankscope.units import counted
 
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
@@ -102,7 +103,7 @@ class Planner:
     def _state_fallback(self, entry: Algorithm, need: str, size: int) -> None:
         sentence = (
             f"{entry.operation} {entry.name} needs {need}, "
-            f"so {entry.otherwise} ran instead on {size} rank{'s' * (size > 1)}"
+            f"so {entry.otherwise} ran instead on {counted(size, 'rank')}"
         )
         if sentence not in self.fallbacks:
             self.fallbacks.append(sentence)

@@ -299,4 +299,4 @@ def _block_bounds(call: Collective, size: int) -> list[int]:
 
 
 def _named(mask: int) -> str:
-    return f"rank{'s' * (mask.bit_count() > 1)} {RankSet.from_bits(mask)}"
+    return RankSet.from_bits(mask).phrase()

@@ -24,7 +24,8 @@ FAR = cython.declare(cython.long, 1 << 62)
 @cython.cfunc
 @cython.inline
 def _data(numbers: Any) -> cython.pointer[cython.long]:
-    return cython.cast(c_array, numbers).data.as_longs  # type: ignore[no-any-return]
+    data: cython.pointer[cython.long] = cython.cast(c_array, numbers).data.as_longs
+    return data
 
 
 def _filled(length: int, value: int) -> Numbers:

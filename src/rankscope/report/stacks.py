@@ -41,7 +41,7 @@ class Share(NamedTuple):
     ranks: RankSet
     variables: tuple[Variable, ...] = ()
 
-    def __add__(self, other: "Share") -> "Share":  # type: ignore[override]
+    def united(self, other: "Share") -> "Share":
         variables = united_variables(self.variables + other.variables)
         return Share(self.ranks | other.ranks, variables)
 
@@ -97,7 +97,7 @@ def stack_tree(
     paths = [_folded(_frames(each)) for each in classes]
     shares = (Share(each.ranks) for each in classes)
     keys = ([key for key, _ in path] for path in paths)
-    roots = tree.merge(zip(keys, shares, strict=True), Share.__add__)
+    roots = tree.merge(zip(keys, shares, strict=True), Share.united)
     ends: dict[_Node, list[StackClass]] = {}
     for each, path in zip(classes, paths, strict=True):
         by_frame: dict[int, list[Variable]] = {}
@@ -109,7 +109,9 @@ def stack_tree(
             node = level[key]
             level = node.children
             if index in by_frame and isinstance(key, Frame):
-                node.value += Share(each.ranks, tuple(by_frame[index]))
+                node.value = node.value.united(
+                    Share(each.ranks, tuple(by_frame[index]))
+                )
         if path:
             ends.setdefault(node, []).append(each)
     return roots, ends
