@@ -32,7 +32,6 @@ cdef struct FrameFunctions:
 
 
 @cython.final
-@cython.no_gc
 cdef class Rule:
     cdef Recipe* recipes  # the CFA's comes first
     cdef int count

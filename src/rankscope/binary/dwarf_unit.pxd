@@ -23,7 +23,6 @@ cdef class SourceFiles:
 
 
 @cython.final
-@cython.no_gc
 cdef class Function:
     cdef readonly str name
     cdef readonly str link_name
@@ -34,7 +33,6 @@ cdef class Function:
 
 
 @cython.final
-@cython.no_gc
 cdef class Instance:
     cdef readonly Instance caller
     cdef readonly Function function

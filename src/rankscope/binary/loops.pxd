@@ -19,7 +19,6 @@ cdef struct Visit:
 
 
 @cython.final
-@cython.no_gc
 cdef class Loop:
     cdef list children
     cdef list blocks

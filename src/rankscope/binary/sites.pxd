@@ -20,7 +20,6 @@ cdef struct Site:
 
 
 @cython.final
-@cython.no_gc
 cdef class Context:
     cdef Context caller
     cdef Function function

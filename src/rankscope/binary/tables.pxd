@@ -10,7 +10,6 @@ cdef struct Claim:
 
 
 @cython.final
-@cython.no_gc
 cdef class Vector:
     cdef char* data
     cdef Py_ssize_t length

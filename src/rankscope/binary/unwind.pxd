@@ -10,7 +10,6 @@ cdef struct Registers:
 
 
 @cython.final
-@cython.no_gc
 cdef class Site:
     cdef readonly object address
     cdef readonly object module
@@ -19,7 +18,6 @@ cdef class Site:
 
 
 @cython.final
-@cython.no_gc
 cdef class MachineFrame:
     cdef readonly Site site
     cdef Registers registers

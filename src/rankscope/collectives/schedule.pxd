@@ -4,7 +4,6 @@ from rankscope.trace.program cimport Program
 
 
 @cython.final
-@cython.no_gc
 cdef class Steps:
     cdef Program program
     cdef object tracer
@@ -20,7 +19,6 @@ cdef class Steps:
 
 
 @cython.final
-@cython.no_gc
 cdef class Schedule:
     cdef readonly Py_ssize_t rank, size, root
     # Sizes are Python integers, which no count in a trace can overflow.

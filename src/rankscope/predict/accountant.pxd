@@ -15,7 +15,6 @@ cdef struct Transit:  # seconds; single precision, since they only split a step
 
 
 @cython.final
-@cython.no_gc
 cdef class Step:
     cdef Step previous
     cdef double end

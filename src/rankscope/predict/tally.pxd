@@ -20,7 +20,6 @@ cdef struct Place:
 
 
 @cython.final
-@cython.no_gc
 cdef class Charge:
     cdef readonly int cause, rank, site, call, peer
     cdef readonly double seconds
@@ -28,7 +27,6 @@ cdef class Charge:
 
 
 @cython.final
-@cython.no_gc
 cdef class Tally:
     cdef bint ranks_share_sites
     cdef dict[object, Charge] charges

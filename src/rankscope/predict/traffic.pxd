@@ -6,7 +6,6 @@ from rankscope.sim.process cimport Process, Rank
 
 
 @cython.final
-@cython.no_gc
 cdef class Load:
     cdef readonly double size, work
     cdef readonly long routes
@@ -14,7 +13,6 @@ cdef class Load:
 
 
 @cython.final
-@cython.no_gc
 cdef class Traffic:
     cdef readonly int ranks_per_cell
     cdef readonly long buffered_sends

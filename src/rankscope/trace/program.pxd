@@ -4,7 +4,6 @@ from rankscope.trace.action cimport Action
 
 
 @cython.final
-@cython.no_gc
 cdef class Program:
     cdef Action* actions
     cdef Py_ssize_t length

@@ -12,7 +12,6 @@ cdef struct Field:
 
 
 @cython.final
-@cython.no_gc
 cdef class Scanner:
     cdef object blocks
     cdef bytes block
