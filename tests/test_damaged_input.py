@@ -3,6 +3,7 @@
 Traces, platforms, profiles, cores and binaries are damaged beside their other tests.
 """
 
+import gc
 import json
 import random
 import re
@@ -35,6 +36,9 @@ TEXTS = {
 @pytest.fixture(autouse=True)
 def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    yield
+    gc.unfreeze()  # each command freezes what there is
+    gc.collect()
 
 
 def check_outcomes(damage, *commands, rounds=150):
