@@ -126,6 +126,8 @@ def _follow(
     is_slot: bool,
     jumps: tuple[int, ...],
 ) -> Iterator[_Route]:
+    if not 0 <= target < 1 << 64:
+        return  # The bytes only looked like a jump or a call.
     stub = elf.read(target, abi.LONGEST_STUB)
     slot = target if is_slot else abi.stub_slot(stub, target)
     own = [] if is_slot else symbols.aliases(target)
