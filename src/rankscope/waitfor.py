@@ -47,6 +47,7 @@ class Wait(NamedTuple):
     file: str | None = None
     line: int | None = None
     needs_all: bool = True  # false in MPI_Waitany and MPI_Waitsome
+    function: str | None = None  # the caller, which is known even without lines
 
 
 class Verdict(NamedTuple):

@@ -1,6 +1,7 @@
 """The commands: why, queues, padb's queue modes, and the watchdog."""
 
 import json
+import re
 import subprocess
 
 import pytest
@@ -20,6 +21,15 @@ def wrong_tag():
     ) as job:
         settled(lambda: ask(job), "deadlock", "0-1", 4)
         yield job
+
+
+@pytest.mark.parametrize("prepared", [False, True])
+def test_without_lines_a_wait_names_its_caller(prepared):
+    program = OPENMPI.compile(PROGRAMS / "recv_cycle.c", "-O0")
+    with start(OPENMPI, program, prepared=prepared, ready=1) as job:
+        settled(lambda: ask(job), "deadlock", "0-3", 4)
+        text = rankscope("why", job.pid, status=3).stdout
+    assert re.search(r"rank 0 waits in MPI_Recv \(.*\) called by shift_ring\n", text)
 
 
 def test_why_says_it_in_a_few_lines_and_saves_it(wrong_tag, tmp_path):

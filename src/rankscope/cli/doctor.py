@@ -8,7 +8,7 @@ Example:
 
 import argparse
 
-from rankscope.cli._console import add_json_option, palette, print_json
+from rankscope.cli._console import add_json_option, palette, print_json, text_width
 from rankscope.doctor import check_machine
 from rankscope.report.doctor import checks_text
 
@@ -22,5 +22,5 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print_json({"checks": [check._asdict() for check in checks]})
     else:
-        print(checks_text(checks, palette()))
+        print(checks_text(checks, palette(), text_width()))
     return int(any(check.status == "missing" for check in checks))

@@ -32,7 +32,9 @@ def describe_wait(wait: Wait) -> str:
     calls = [call for call in calls if call != wait.call]
     if len(calls) > SHOWN:
         calls[SHOWN:] = [f"{len(calls) - SHOWN} more"]
-    place = "" if wait.file is None else f" at {wait.file}:{wait.line}"
+    place = f" called by {wait.function}" if wait.function else ""
+    if wait.file is not None:
+        place = f" at {wait.file}:{wait.line}"
     if all(call.startswith(f"{wait.call} ") for call in calls):
         halves = " and".join(call.removeprefix(wait.call) for call in calls)
         return f"{wait.call}{halves}{place}"

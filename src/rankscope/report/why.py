@@ -30,6 +30,12 @@ def _at(place: Frame | Loop) -> str:
     return f" at {place.file}:{place.line}" if place.file and place.line else ""
 
 
+def _frame(frame: Frame) -> str:
+    if frame.function is None and frame.offset is not None:
+        return f"{frame.module}+{frame.offset:#x}{_at(frame)}"
+    return f"{frame.function or '??'}{_at(frame) or f' in {frame.module}'}"
+
+
 def _statement(absence: Absence) -> str:
     return subject(
         absence.ranks, *_PREDICATES.get(absence.activity, ("goes on", "go on"))
@@ -60,9 +66,10 @@ def _absence_lines(absence: Absence) -> Iterator[str]:
     if len(frames) > _MOST_FRAMES:
         yield f"    ({len(frames) - _MOST_FRAMES} outer frames)"
     for frame in frames[-_MOST_FRAMES:]:
-        yield f"    {frame.function or '??'}{_at(frame) or f' in {frame.module}'}"
+        yield f"    {_frame(frame)}"
     if loops:
-        places = (f"{loop.function or '??'}{_at(loop)}" for loop in loops)
+        # Without lines, nested loops of one function would read alike.
+        places = dict.fromkeys(f"{loop.function or '??'}{_at(loop)}" for loop in loops)
         yield f"    within the loop{'s' * (len(loops) > 1)} of {', '.join(places)}"
 
 
@@ -74,9 +81,8 @@ def why_text(diagnosis: Diagnosis, paint: Palette = PLAIN) -> str:
     lines += wait_lines(verdict)
     lines += [f"Hint: {hint}." for hint in diagnosis.hints]
     if any(each.activity == "stopped" for each in diagnosis.absences):
-        lines.append(
-            "Unless a debugger holds it, 'rankscope signal CONT' resumes a rank."
-        )
+        resume = f"rankscope signal CONT {diagnosis.job}"
+        lines.append(f"Unless a debugger holds it, this resumes a rank:  {resume}")
     if (
         not diagnosis.is_exact
         and verdict.kind != "progressing"

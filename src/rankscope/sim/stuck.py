@@ -83,4 +83,4 @@ def _wait(process: Process, operations: tuple[Operation, ...]) -> Wait:
     rank = process.rank.number
     site = process.instance.trace.locate(rank, process.current_call().site)
     call = site.call or CALL_NAMES[process.call_index()]
-    return Wait(rank, call, operations, site.file, site.line)
+    return Wait(rank, call, operations, site.file, site.line, function=site.function)

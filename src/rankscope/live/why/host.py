@@ -185,4 +185,6 @@ class _Host:
             wait = Wait(watch.rank, name)  # Its peer may be in another job.
         spans = spans_of(self._describer, watch.process, caller.thread)
         source = caller_of(name, spans)
-        return wait._replace(file=source.file, line=source.line)
+        return wait._replace(
+            file=source.file, line=source.line, function=source.function
+        )

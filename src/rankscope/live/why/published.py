@@ -158,6 +158,7 @@ class Publications:
     def _wait_in(self, rank: int, call: Call) -> Wait | None:
         name = str(call.site.call)
         wait = Wait(rank, name, (), call.site.file, call.site.line)
+        wait = wait._replace(function=call.site.function)
         if not call.awaited:
             is_collective = waits_for_ranks(name) and not call.awaits_unknown
             return wait._replace(

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 from rankscope.binary.address_space import DELETED, Modules
+from rankscope.binary.signatures import without_signature
 from rankscope.errors import InputError
 from rankscope.live.jobs import Rank
 from rankscope.live.process_space import ProcessSpace
@@ -27,7 +28,10 @@ def with_sources(state: RankState, pid: int, modules: Modules) -> RankState:
             with suppress(InputError):
                 for frame in reversed(symboliser.frames(site.address)):
                     if not is_cxx_binding(frame.function):
-                        return site._replace(file=frame.file, line=frame.line)
+                        name = frame.function and without_signature(frame.function)
+                        return site._replace(
+                            file=frame.file, line=frame.line, function=name
+                        )
         return site
 
     located: RankState = _each_site(state, locate)
