@@ -13,7 +13,8 @@ from live.helper import PINGPONG, SOURCES, functions, settled, shapes, wait_for_
 from mpi_jobs import MPICH, OPENMPI, PROGRAMS
 from support import rankscope, rankscope_json, require, require_program
 
-from rankscope.binary.address_space import Modules
+from rankscope.binary.address_space import AddressSpace, Mapping, Modules
+from rankscope.binary.unwind import Site
 from rankscope.errors import RankscopeError
 from rankscope.live.cores import core_stacks
 from rankscope.live.snapshot import Snapshotter
@@ -167,3 +168,10 @@ def test_frames_agree_with_eu_stack_and_gdb_on_lammps(tmp_path):
 
 def addresses(backtrace):
     return [int(x, 16) for x in re.findall(r"^#\d+ +(0x[0-9a-f]+)", backtrace, re.M)]
+
+
+def test_a_mapping_from_beyond_any_file_gives_an_address_of_64_bits():
+    mapping = Mapping(0x1000, 0x2000, 1 << 70, str(shapes()), (0, 0))
+    with Modules() as modules:
+        found = AddressSpace(modules, [mapping]).locate(0x1234)
+        assert Site(0x1234, found).link_address == 0x234

@@ -75,7 +75,8 @@ class Modules(dict[tuple[str, object], Module]):
 def link_address(elf: ElfFile | None, mapping: Mapping, address: int) -> int:
     offset = address - mapping.start + mapping.offset
     linked = elf.address_of_offset(offset) if elf else None
-    return offset if linked is None else linked
+    # A damaged core or file can put it past 64 bits, which compiled code cannot take.
+    return (offset if linked is None else linked) % (1 << 64)
 
 
 class AddressSpace:
