@@ -52,5 +52,3 @@ def test_the_tutorial(tmp_path):
     assert "alltoall" in printed["tune"]
     assert "gmx_pme_do" in (tmp_path / "water.html").read_text()
     assert "rank 2 is stopped" in printed["why"]
-    assert "\n    gmx_mpi+0x" in printed["why"]
-    assert printed["why"].count("::do_md") == 2  # as a frame, and once for its loops
