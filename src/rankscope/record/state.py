@@ -101,7 +101,6 @@ class RankState(NamedTuple):
     has_lost_count: bool  # an error or a freed receive has made the channels inexact
     is_settled: bool  # if not, it made calls too fast to be read, and the rest is empty
     calls: tuple[Call, ...] = ()  # none when it is outside MPI
-    last_site: Site | None = None  # of its first thread's latest call
     operations: tuple[Operation, ...] = ()
     communicators: tuple[Communicator, ...] = ()  # those not freed, the world first
     channels: tuple[Channel, ...] = ()
@@ -294,11 +293,9 @@ class _Copy:
         self._identities = [fields[0] for fields in communicators]
         awaited: dict[tuple[int, bool], list[Operation]] = {}
         operations = tuple(self._operations(state.progress, awaited))
-        last_sites = [self._sites[fields[2]] for fields in self._entries(0, _CALLER)]
         return state._replace(
             is_settled=True,
             calls=tuple(self._calls(state.progress, awaited)),
-            last_site=last_sites[1] if len(last_sites) > 1 else None,
             operations=operations,
             communicators=tuple(
                 self._communicator(fields) for fields in communicators if fields[2]
