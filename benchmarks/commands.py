@@ -96,7 +96,7 @@ def live_jobs(folder: Path, ranks: int) -> Iterator[Case]:
         yield Case(["ps", pid], "rankscope:job_processes", job)
         yield Case(["stacks", pid], "rankscope:job_stacks", job)
         yield Case(["why", pid], "rankscope:diagnose", job, status=3)
-        yield Case(["queues", pid], "rankscope.live.why.queues:job_queues", job)
+        yield Case(["queues", pid], "rankscope:job_queues", job)
         yield Case(
             ["signal", "CONT", pid], "rankscope.live.signals:signal_ranks", f"{job}, 18"
         )

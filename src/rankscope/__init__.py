@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from rankscope.live.stacks import StackOptions as StackOptions
     from rankscope.live.stacks import job_stacks as job_stacks
     from rankscope.live.why.diagnosis import diagnose as diagnose
+    from rankscope.live.why.model import Diagnosis as Diagnosis
+    from rankscope.live.why.queues import job_queues as job_queues
     from rankscope.predict.calibrate import calibrate as calibrate
     from rankscope.predict.explain import explain as explain
     from rankscope.predict.explanation import Explanation as Explanation
@@ -47,6 +49,8 @@ _MODULES = {
     "live.processes": "job_processes",
     "live.stacks": "StackOptions job_stacks",
     "live.why.diagnosis": "diagnose",
+    "live.why.model": "Diagnosis",
+    "live.why.queues": "job_queues",
     "predict.calibrate": "calibrate",
     "predict.explain": "explain",
     "predict.explanation": "Explanation",
