@@ -76,6 +76,10 @@ def test_options_may_stand_between_positional_arguments():
     assert "b.rec" in str(parse_arguments("replay", ["a.rec", "--json", "b.rec"]))
 
 
+def test_help_takes_a_command():
+    assert rankscope("help", "replay").stdout.startswith("usage: rankscope replay")
+
+
 def test_wrong_usage_exits_2():
     assert "Did you mean 'replay'?" in rankscope("repaly", status=2).stderr
     assert "usage: rankscope" in rankscope(status=2).stderr

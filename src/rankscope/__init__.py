@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from rankscope.profile.model import read_profile as read_profile
     from rankscope.profile.recording import record_and_sample as record_and_sample
     from rankscope.ranks import RankSet as RankSet
+    from rankscope.report.writing import write_report as write_report
     from rankscope.sim.simulate import ReplayResult as ReplayResult
 
 _MODULES = {
@@ -62,6 +63,7 @@ _MODULES = {
     "profile.model": "Profile profile_job read_profile",
     "profile.recording": "record_and_sample",
     "ranks": "RankSet",
+    "report.writing": "write_report",
     "sim.simulate": "ReplayResult",
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}

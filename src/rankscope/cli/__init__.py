@@ -67,6 +67,8 @@ def _dispatch(argv: list[str]) -> int:
         print(_overview(), file=sys.stderr)
         return UsageError.exit_status
     name = argv[0]
+    if name == "help" and argv[1:]:
+        return _dispatch([argv[1], "--help"])
     if name in ("-h", "--help", "help"):
         print(_overview())
         return 0

@@ -92,7 +92,15 @@ class Replayer:
             cause = "a worker process died, most likely for want of memory"
             raise RankscopeError(cause, "Run fewer at once, with -j.") from None
         finally:
-            for future in running:
+            self._abandon(running)
+
+    def _abandon(self, futures: Iterable[Future[Timing | None]]) -> None:
+        from concurrent.futures import ProcessPoolExecutor
+
+        # Our own pool is about to be killed, and on Python 3.11 it then prints a
+        # traceback for a cancelled future.
+        if not isinstance(self._executor, ProcessPoolExecutor):
+            for future in futures:
                 future.cancel()
 
     def times(self, scenarios: Iterable[Scenario]) -> list[float]:

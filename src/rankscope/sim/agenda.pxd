@@ -5,7 +5,6 @@ from rankscope.sim.sharing cimport Path, Sharing, Task
 
 
 @cython.final
-@cython.no_gc
 cdef class Agenda:
     cdef double now, precision, deadline
     cdef Sharing sharing

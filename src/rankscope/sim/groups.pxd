@@ -6,7 +6,6 @@ from rankscope.sim.pool cimport Pool
 
 
 @cython.final
-@cython.no_gc
 cdef class Groups:
     cdef double now
     cdef double tolerance

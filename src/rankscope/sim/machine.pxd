@@ -4,7 +4,6 @@ from rankscope.sim.sharing cimport Path, Sharing
 
 
 @cython.final
-@cython.no_gc
 cdef class Piecewise:
     cdef object storage
     cdef double* rows
@@ -14,14 +13,12 @@ cdef class Piecewise:
 
 
 @cython.final
-@cython.no_gc
 cdef class Wire:
     cdef Py_ssize_t index
     cdef double bandwidth, latency
 
 
 @cython.final
-@cython.no_gc
 cdef class Protocol:
     cdef double eager_below, detached_below
     cdef Piecewise latency_factor, bandwidth_factor
@@ -29,7 +26,6 @@ cdef class Protocol:
 
 
 @cython.final
-@cython.no_gc
 cdef class Node:
     cdef Py_ssize_t host
     cdef double speed, rested_at
@@ -39,7 +35,6 @@ cdef class Node:
 
 
 @cython.final
-@cython.no_gc
 cdef class Route(Path):
     cdef double latency
     cdef Protocol sending, receiving

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import cython
 from cython.cimports.libc.math import INFINITY
 
+from rankscope.errors import InputError
 from rankscope.platform.model import NoRouteError, Platform
 from rankscope.sim.settings import Settings, Table, host_overheads
 from rankscope.sim.sharing import Path, Sharing
@@ -35,6 +36,8 @@ class Piecewise:
         return value
 
 
+@cython.no_gc
+@cython.cclass
 class Wire:
     """A link. Its index in the solver is ``UNSHARED`` for a fat pipe."""
 
@@ -57,6 +60,8 @@ class Protocol:
         self.receive_overhead = Piecewise(settings.receive_overhead)
 
 
+@cython.no_gc
+@cython.cclass
 class Node:
     """A host with ranks on it."""
 
@@ -70,6 +75,8 @@ class Node:
         self.rested_at = 0.0  # when its token bucket is full again
 
 
+@cython.no_gc
+@cython.cclass
 class Route(Path):
     """The way from one host to another, with the protocol at each end."""
 
@@ -178,6 +185,11 @@ class Machine:
         if latency > 0:
             penalty = latency + self.weight_s * slowness
             cap = min(cap, self.tcp_window / (2 * latency))
+        if not 0 < cap * penalty < INFINITY:
+            raise InputError(
+                "a route's bandwidth or latency is too extreme to compute with",
+                "Check the units of the links, network/TCP-gamma and network/weight-S.",
+            )
 
         route = Route(self.sharing, len(way) + len(way_back), penalty, cap)
         route.latency = latency

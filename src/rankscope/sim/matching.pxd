@@ -8,7 +8,6 @@ ctypedef unsigned char Flag
 
 
 @cython.final
-@cython.trashcan(True)
 cdef class Request(Task):
     cdef readonly object owner
     cdef Request next, partner
@@ -24,7 +23,6 @@ cdef class Request(Task):
 
 
 @cython.final
-@cython.no_gc
 cdef class Channel:
     cdef Request first, last
     cdef int send_count, receive_count
@@ -37,7 +35,6 @@ cdef class Channel:
 
 
 @cython.final
-@cython.no_gc
 cdef class Mailbox:
     cdef dict[object, Channel] channels
     cdef Channel wildcards

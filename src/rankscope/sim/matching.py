@@ -16,6 +16,8 @@ from rankscope.sim.machine import Route
 from rankscope.sim.sharing import Task
 
 
+@cython.trashcan(True)  # a long queue must not be freed by recursion
+@cython.cclass
 class Request(Task):
     """A send, a receive, or the completion of a collective.
 
@@ -52,6 +54,8 @@ def _order(request: Request) -> int:
     return request.order
 
 
+@cython.no_gc
+@cython.cclass
 class Channel:
     """The unmatched sends and receives from one rank to another, oldest first."""
 
@@ -107,6 +111,8 @@ class Channel:
         return requests
 
 
+@cython.no_gc
+@cython.cclass
 class Mailbox:
     """One rank's side of matching. ``sender`` is a rank, or ``None`` for any."""
 

@@ -2,7 +2,6 @@ cimport cython
 
 
 @cython.final
-@cython.no_gc
 cdef class Pool:
     cdef size_t item_size
     cdef void** free

@@ -7,6 +7,9 @@ CACHE_LINE = cython.declare(cython.size_t, 64)
 CHUNK = cython.declare(cython.size_t, 1 << 16)
 
 
+# The collector must not take the chunks from under the structs in them.
+@cython.no_gc
+@cython.cclass
 class Pool:
     def __init__(self, item_size: cython.size_t) -> None:
         # Whole cache lines, so that a small item never lies across two.

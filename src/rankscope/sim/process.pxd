@@ -19,7 +19,6 @@ cdef enum:  # what a process does while the clock runs
 
 
 @cython.final
-@cython.no_gc
 cdef class Rank:
     cdef readonly object number
     cdef readonly double start, finish, compute_time, sleep_time
@@ -29,7 +28,6 @@ cdef class Rank:
 
 
 @cython.final
-@cython.no_gc
 cdef class Communicator:
     cdef readonly list entered
     cdef list[Rank] ranks
@@ -40,7 +38,6 @@ cdef class Communicator:
 
 
 @cython.final
-@cython.no_gc
 cdef class Instance:
     cdef readonly object trace
     cdef readonly list[Rank] ranks
@@ -57,7 +54,6 @@ cdef class Instance:
 
 
 @cython.final
-@cython.trashcan(True)
 cdef class Process(Task):
     cdef readonly Instance instance
     cdef readonly Rank rank

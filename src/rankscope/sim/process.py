@@ -56,6 +56,8 @@ for _code, _operation in enumerate(OPERATIONS, 1):
     CALL_NAMES[NONBLOCKING + _code] = f"MPI_I{_operation}"
 
 
+@cython.no_gc
+@cython.cclass
 class Rank:
     def __init__(self, number: int, node: Node) -> None:
         self.number, self.node = number, node
@@ -123,6 +125,8 @@ class Instance:
         return program
 
 
+@cython.trashcan(True)  # a long queue must not be freed by recursion
+@cython.cclass
 class Process(Task):
     """A program in progress: a rank's own, or its schedule in one collective."""
 

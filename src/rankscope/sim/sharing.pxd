@@ -9,7 +9,6 @@ cdef class Task:
     cdef Flow flow
 
 
-@cython.no_gc
 cdef class Path:
     cdef Bundle* bundle
     cdef Pool pool
@@ -19,7 +18,6 @@ cdef class Path:
 
 
 @cython.final
-@cython.no_gc
 cdef class Sharing:
     cdef Groups groups
     cdef Pool link_pool

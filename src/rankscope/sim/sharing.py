@@ -94,6 +94,9 @@ def take_task(flow: cython.pointer[Flow]) -> Task:
     return task
 
 
+# Its pool is used in __dealloc__, so the collector must not clear it first.
+@cython.no_gc
+@cython.cclass
 class Path:
     """A way through up to ``length`` links, which ``Sharing.extend`` adds.
 
@@ -132,6 +135,9 @@ class Path:
         return rate
 
 
+# Its pool is used in __dealloc__, so the collector must not clear it first.
+@cython.no_gc
+@cython.cclass
 class Sharing:
     """Links, and flows that drain through them as time advances.
 
