@@ -4,7 +4,7 @@
 import cython
 from cython.cimports.cpython.mem import PyMem_Free
 from cython.cimports.libc.math import INFINITY
-from cython.cimports.rankscope.sim.flows import Flow
+from cython.cimports.rankscope.sim.flows import Flow, prefetch
 from cython.cimports.rankscope.sim.heap import Heap, discard, lowest_key, put
 from cython.cimports.rankscope.sim.sharing import hold_task, take_task
 
@@ -57,6 +57,11 @@ class Agenda:
             node = timers.entries[0].node
             discard(timers, node)
             task = take_task(cython.cast(cython.pointer[Flow], node))
+            if timers.size:  # the next task, which starts with its node
+                for line in range(3):
+                    prefetch(
+                        cython.cast(cython.p_char, timers.entries[0].node) + 64 * line
+                    )
         self.size -= 1
         return task
 

@@ -1,10 +1,6 @@
 # The graph that sharing.py keeps in balance. Its docstring explains the terms.
 
-from rankscope.sim.heap cimport Heap, Node
-
-
-cdef extern from *:
-    void prefetch "__builtin_prefetch"(const void* address) noexcept
+from rankscope.sim.heap cimport Heap, Node, prefetch
 
 
 cdef enum:

@@ -191,6 +191,9 @@ class Groups:
         """Undo ``enter``, and note how far the bundle has come."""
         for index in range(bundle.hop_count):
             prefetch(bundle.hops[index].link)
+            prefetch(cython.address(bundle.hops[index].single.places))
+        for index in range(bundle.hop_count):
+            prefetch(bundle.hops[index].link.shares.items)
         group = bundle.group
         bundle.group = cython.NULL
         bundle.progress += self.clock(group) - bundle.entry_clock
@@ -299,6 +302,7 @@ class Groups:
         if not node.place or level < self.unsettled.entries[node.place - 1].key:
             prefetch(link.shares.items)
             prefetch(cython.address(link.own))
+            prefetch(cython.address(link.group.watched))
             put(cython.address(self.unsettled), node, level)
         return True
 

@@ -1,3 +1,7 @@
+cdef extern from *:
+    void prefetch "__builtin_prefetch"(const void* address) noexcept
+
+
 cdef struct Node:
     unsigned int place  # one more than its index in the heap, so that 0 means absent
     unsigned int order  # among equal keys, the lowest comes first

@@ -8,7 +8,9 @@ zeroed ``Node`` is absent, and the heap's owner frees ``entries``.
 import cython
 from cython.cimports.cpython.mem import PyMem_Realloc
 from cython.cimports.libc.math import INFINITY
-from cython.cimports.rankscope.sim.heap import Entry, Heap, Node
+from cython.cimports.rankscope.sim.heap import Entry, Heap, Node, prefetch
+
+CACHED_ENTRIES = cython.declare(cython.size_t, 4096)
 
 
 @cython.cfunc
@@ -30,6 +32,9 @@ def _sink(heap: cython.pointer[Heap], hole: cython.size_t) -> cython.size_t:
     size: cython.size_t = heap.size
     while 2 * hole + 1 < size:
         child = 2 * hole + 1
+        if size > CACHED_ENTRIES:  # the eight that it may reach two steps on
+            for line in range(4):
+                prefetch(entries + 8 * hole + 7 + 7 * line // 3)
         if child + 1 < size:
             child += _precedes(entries + child + 1, entries + child)
         entries[hole] = entries[child]

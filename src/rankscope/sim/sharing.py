@@ -217,6 +217,8 @@ class Sharing:
         bundle = path.bundle
         for index in range(bundle.hop_count):
             prefetch(bundle.hops[index].link)
+        for index in range(bundle.hop_count):
+            prefetch(bundle.hops[index].link.shares.items)
         group = bundle.group
         if group:
             self.groups.leave(bundle)
@@ -298,6 +300,8 @@ class Sharing:
         capacity: cython.double = link.capacity
         load, weight, highest = 0.0, own, 0.0
         shares = link.shares.items
+        for index in range(min(link.group.watched.size, 32)):
+            prefetch(link.group.watched.items[index])
         for index in range(link.shares.size):
             share = shares[index]
             if share.is_dormant:
