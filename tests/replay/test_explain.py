@@ -5,7 +5,7 @@ import random
 import pytest
 from replay.replays import PLAIN, cluster, merged, random_lines, write
 from replay.test_model import built
-from support import ROOT, rankscope, rankscope_json
+from support import ROOT, rankscope, rankscope_json, shared
 
 from rankscope.predict.explain import explain
 from rankscope.predict.explanation import by_kind
@@ -193,3 +193,11 @@ def test_the_command():
     assert result["critical_path"][0].keys() >= {"kind", "file", "line"}
     refused = rankscope("explain", example, "--faster", "f", status=1)
     assert "only a recording's samples" in refused.stderr
+
+
+def test_times_past_single_precision_are_explained():
+    case = shared("replay", "cases", "coll-reductions-8")
+    machine = "--platform", case / "platform.xml", "--hostfile", case / "hostfile"
+    factor = "--cfg=smpi/lat-factor:0:2;1000:1e100"
+    document = rankscope_json("explain", case / "trace.txt", *machine, factor)
+    assert document["simulated_time"] == pytest.approx(3.3e97)

@@ -9,6 +9,7 @@ ends last is the critical path.
 
 import cython
 from cython.cimports.cpython.ref import Py_REFCNT
+from cython.cimports.libc.math import INFINITY
 from cython.cimports.rankscope.predict.accountant import Transit
 from cython.cimports.rankscope.predict.tally import (
     BANDWIDTH,
@@ -82,8 +83,8 @@ def _spread(
     """Charge ``seconds`` in the proportions of ``transit``."""
     total: cython.double = transit.overhead
     total = total + transit.latency + transit.bandwidth + transit.contention
-    if total <= 0:
-        transit.latency = total = 1
+    if not 0 < total < INFINITY:  # a transit's floats overflow long before the clock
+        transit, total = Transit(0, 1, 0, 0), 1
     scale = seconds / total
     tally.add(OVERHEAD, place, -1, transit.overhead * scale)
     tally.add(LATENCY, place, -1, transit.latency * scale)
