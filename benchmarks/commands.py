@@ -83,7 +83,7 @@ def predictions(folder: Path, ranks: int) -> Iterator[Case]:
         "rankscope.platform.load:load_platform",
         "'platform.xml'",
     )
-    draw = ["collectives", "draw", "allreduce", "rdb", "-n", ranks]
+    draw = ["collectives", "draw", "allreduce", "rdb", "-n", ranks // 6]
     yield Case(draw)
 
 

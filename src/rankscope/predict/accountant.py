@@ -36,6 +36,8 @@ from rankscope.trace.model import Trace
 IN_TRANSIT = cython.declare(cython.int, 255)  # the cause of a step that has several
 
 
+@cython.no_gc  # a chain has no cycle, and is long
+@cython.cclass
 class Step:
     """A stretch of a chain. All that a chain does in one collective is one step."""
 

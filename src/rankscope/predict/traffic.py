@@ -13,6 +13,8 @@ MAX_SIDE = cython.declare(cython.int, 128)  # of the matrix; more ranks share ce
 KEPT_ROUTES = cython.declare(cython.int, 1 << 18)
 
 
+@cython.no_gc
+@cython.cclass
 class Load:
     """What a route or a link has carried. ``work`` is in bytes at full bandwidth."""
 

@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict, deque
 from collections.abc import Iterator
+from itertools import islice
 
 from rankscope.errors import InputError
 from rankscope.files import StrPath, replacing
@@ -147,8 +148,11 @@ class Exporter:
         return self._collectives[key]
 
     def merged(self) -> Iterator[str]:
+        """Yield the text of all ranks, in pieces of many lines."""
         for rank in range(self.trace.size):
-            yield from self.lines(rank)
+            lines = self.lines(rank)
+            while piece := "".join(islice(lines, 4096)):
+                yield piece
 
 
 def write_merged(exporter: Exporter, path: StrPath) -> None:

@@ -13,7 +13,7 @@ from collections import defaultdict
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-sys.path[0] = str(HERE.parent / "tests")  # whose package "record" this file would hide
+sys.path.insert(0, str(HERE.parent / "tests"))
 
 from record import applications  # noqa: E402
 
