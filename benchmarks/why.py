@@ -15,8 +15,8 @@ from collections import Counter
 from pathlib import Path
 from unittest import mock
 
-# In place of this folder, where this file would hide the package of its name.
-sys.path[0] = str(Path(__file__).resolve().parents[1] / "tests")
+sys.path.pop(0)  # there, this file would hide the package of its name
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from mpi_jobs import DEBIAN_MPIS, OPENMPI, PROGRAMS, Job
 from record import applications
