@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from replay.replays import cluster, replay, write
+from replay.replays import PLAIN, cluster, replay, write
 from support import ROOT
 
 from rankscope import InputError
@@ -41,3 +41,13 @@ def test_no_pxd_has_a_directive_that_cython_would_ignore_there():
 def test_figures_past_floating_point_are_refused(tmp_path, link, cfg):
     with pytest.raises(InputError, match="too extreme"):
         replay(tmp_path, "0 send 1 0 9; 1 recv 0 0 9", cluster(**link), cfg=cfg)
+
+
+def test_forgetting_idle_routes_changes_no_time(tmp_path):
+    """Every pair of 800 ranks talks once, which is more routes than are kept."""
+    size = 800
+    trace = ";".join(f"{rank} alltoall 984 984" for rank in range(size))
+    cfg = PLAIN | {"smpi/alltoall": "ring"}
+    result = replay(tmp_path, trace, cluster(radical=f"1-{size}"), cfg=cfg)
+    rounds = (size - 1) * (1e-4 + 1000 / 125e6)
+    assert result.rank_finish == pytest.approx([rounds] * size)

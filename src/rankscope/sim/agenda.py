@@ -68,5 +68,5 @@ class Agenda:
     def clear(self) -> cython.void:
         """Let go of every task, after a replay that was cut short."""
         self.deadline, self.flows_are_done = INFINITY, False
-        while self.size:
-            self.pop_due()
+        while self.pop_due() is not None:
+            pass
