@@ -163,7 +163,9 @@ def test_frames_agree_with_eu_stack_and_gdb_on_lammps(tmp_path):
             names = functions(rankscope_json("stacks", job.pid, "-r", rank))[str(rank)]
             in_lammps = [name for name in names if name and "LAMMPS_NS" in name]
             assert "LAMMPS_NS::Verlet::run" in in_lammps
-            assert in_lammps == re.findall(r" in (LAMMPS_NS[^(]*)\(", trace)[::-1]
+            # Only numbered lines: on attaching, gdb prints the innermost frame too.
+            named = re.findall(r"^#.* in (LAMMPS_NS[^(]*)\(", trace, re.M)
+            assert in_lammps == named[::-1]
 
 
 def addresses(backtrace):
