@@ -40,6 +40,7 @@ def wait_until(probe, what, seconds=60):
 @functools.cache
 def build(compiler, source, *flags):
     """Compile ``source`` once in a test run, into a file named after it."""
+    require_program(compiler, compiler)
     folder = Path(tempfile.mkdtemp(dir=_scratch.name))
     program = folder / Path(source).stem
     command = [compiler, source, "-o", program, *flags]
@@ -184,6 +185,8 @@ class Mpi:
     def compile(self, source, *flags):
         """Build a C, C++ or Fortran program, by default with ``-g -O2``."""
         compiler = self.tool(_COMPILERS[Path(source).suffix])
+        if Path(source).suffix == ".cpp":
+            require_program("c++", "g++")
         return build(compiler, source, *(flags or ("-g", "-O2")))
 
     def environment(self, quiet=False):

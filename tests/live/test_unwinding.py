@@ -201,7 +201,7 @@ def test_files_that_exist_only_in_a_container(tmp_path, privilege):
     script = 'mount -t tmpfs none "$1"; cp "$2" "$1"; exec "$3" "$1/shapes" rest'
     loader = "/lib64/ld-linux-x86-64.so.2"
     command = [
-        "unshare",
+        require_program("unshare", "util-linux"),
         "--mount",
         "sh",
         "-c",

@@ -130,6 +130,7 @@ PLANTED = [("allgather", 8), ("allreduce", 1 << 9), ("alltoall", 4), ("bcast", 1
     ids=["openmpi", "mpich", "mpich-env"],
 )
 def test_the_commands_that_tune_prints_change_what_a_real_job_does(mpi, form, tmp_path):
+    mpi.tool("mpiexec")  # tune looks into the installed library
     trace = write_trace(tmp_path / "trace.txt", PLANTED)
     options = [trace, "--bandwidth", "1Mbps", "--latency", "1us", "--format", form]
     options += ["-o", tmp_path / "my settings"]

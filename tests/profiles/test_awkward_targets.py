@@ -138,7 +138,7 @@ def test_a_stack_deeper_than_the_kernels_copy_is_complete(awkward, tmp_path):
 
 
 def test_a_large_frame_gets_the_caller_of_its_time(awkward, tmp_path):
-    _, profile = record(tmp_path, awkward, "phases", 1.6)
+    _, profile = record(tmp_path, awkward, "phases", 3.2)
     shares = {
         x: n / profile.samples for x, n in callers(profile, "large_frame").items()
     }
