@@ -24,6 +24,7 @@ def stuck_states(job):
         calls = [call.site.call for state in states if state for call in state.calls]
         return (
             calls == ["MPI_Waitall", "MPI_Iprobe", "MPI_Reduce", "MPI_Finalize"]
+            and states[1].polls >= 3  # it has been round its loop once
             and states
         )
 
