@@ -17,7 +17,7 @@ lint: $(VENV)/lint.stamp
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 
 # Recompiles the modules that changed since the last build.
 build: $(VENV)/install.stamp
@@ -26,7 +26,7 @@ build: $(VENV)/install.stamp
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --upgrade pip "setuptools>=77" "Cython>=3.3"
+	$(BIN)/python -m pip install --quiet --upgrade pip "setuptools>=84" "Cython>=3.3.2"
 
 $(VENV)/install.stamp: pyproject.toml | $(BIN)/python
 	@echo "Compiling rankscope; this takes a few minutes, once."

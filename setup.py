@@ -8,7 +8,7 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 SOURCE = Path("src")
-JOBS = min(os.cpu_count() or 1, 8)
+JOBS = min(os.process_cpu_count() or 1, 8)
 # The build for fuzzing: a bad index or a missing object raises instead of crashing.
 CHECKED = os.environ.get("RANKSCOPE_CHECKED") == "1"
 BUILD = Path("build", "checked" if CHECKED else "cython")

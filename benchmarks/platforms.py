@@ -60,7 +60,7 @@ def measure(path):
     calls = (platform.route, *ends), (platform.link, links), (platform.host, ends[0])
     for function, *arguments in calls:
         started = time.process_time()
-        for _ in map(function, *arguments):
+        for _ in map(function, *arguments, strict=True):
             pass
         figures.append((time.process_time() - started) / CALLS)
     return figures

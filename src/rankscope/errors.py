@@ -1,8 +1,8 @@
 """The failures that a user can mend. Each says where, why and what to do."""
 
-TYPE_CHECKING = False  # importing typing would double the time of --help
-if TYPE_CHECKING:
-    from rankscope.waitfor import Verdict
+lazy import difflib
+
+lazy from rankscope.waitfor import Verdict
 
 DEADLOCK_STATUS = 3
 
@@ -22,7 +22,7 @@ class RankscopeError(Exception):
         headline = f"{self.where}: {self.cause}" if self.where else self.cause
         return "\n  ".join([headline, *self.remedy.splitlines()])
 
-    def at(self, where: str) -> "RankscopeError":
+    def at(self, where: str) -> RankscopeError:
         """Give the error a place, such as ``file:line``, unless it has one."""
         self.where = self.where or where
         self.args = (self.cause, self.remedy, self.where)
@@ -47,7 +47,7 @@ class DeadlockError(RankscopeError):
     """A replay is stuck. ``verdict`` says who waits for whom."""
 
     exit_status = DEADLOCK_STATUS
-    verdict: "Verdict"
+    verdict: Verdict
 
 
 def newer_format(what: str, version: object, known: int) -> InputError:
@@ -58,8 +58,6 @@ def newer_format(what: str, version: object, known: int) -> InputError:
 
 def suggest(word: str, choices: list[str]) -> str:
     """Return the remedy for a misspelt name: the nearest choice, or all of them."""
-    import difflib
-
     nearest = difflib.get_close_matches(word, choices, n=1)
     if nearest:
         return f"Did you mean {nearest[0]!r}?"

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 
 from rankscope.errors import InputError
 
-StrPath = str | os.PathLike[str]
+type StrPath = str | os.PathLike[str]
 
 _PIECE = 1 << 20
 

@@ -29,17 +29,17 @@ class RankSet:
         self.bits = int.from_bytes(bitmap, "little")
 
     @classmethod
-    def from_bits(cls, bits: int) -> "RankSet":
+    def from_bits(cls, bits: int) -> RankSet:
         ranks = cls.__new__(cls)
         ranks.bits = bits
         return ranks
 
     @classmethod
-    def world(cls, size: int) -> "RankSet":
+    def world(cls, size: int) -> RankSet:
         return cls.from_bits((1 << size) - 1)
 
     @classmethod
-    def parse(cls, text: str) -> "RankSet":
+    def parse(cls, text: str) -> RankSet:
         """Read ``0-1,4``, with or without blanks and square brackets."""
         pieces = text.strip().removeprefix("[").removesuffix("]").strip()
         spans = sorted(_parse_span(piece) for piece in pieces.split(",") if pieces)
@@ -101,16 +101,16 @@ class RankSet:
     def __hash__(self) -> int:
         return hash(self.bits)
 
-    def __le__(self, other: "RankSet") -> bool:
+    def __le__(self, other: RankSet) -> bool:
         return not self - other
 
-    def __or__(self, other: "RankSet") -> "RankSet":
+    def __or__(self, other: RankSet) -> RankSet:
         return self.from_bits(self.bits | other.bits)
 
-    def __and__(self, other: "RankSet") -> "RankSet":
+    def __and__(self, other: RankSet) -> RankSet:
         return self.from_bits(self.bits & other.bits)
 
-    def __sub__(self, other: "RankSet") -> "RankSet":
+    def __sub__(self, other: RankSet) -> RankSet:
         return self.from_bits(self.bits & ~other.bits)
 
 

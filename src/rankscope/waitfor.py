@@ -73,9 +73,9 @@ class _Need:
         self.is_vague = is_vague  # It points at everybody, which blames nobody.
 
 
-_Node = int | _Need
-_Graph = Mapping[_Node, Sequence[_Node]]
-_Cause = Literal["cycle", "mismatch", "gone"]
+type _Node = int | _Need
+type _Graph = Mapping[_Node, Sequence[_Node]]
+type _Cause = Literal["cycle", "mismatch", "gone"]
 
 
 def analyse(

@@ -85,7 +85,7 @@ def test_damage_gives_an_error_or_actions_within_the_tables(edits):
         data[position : position + removed] = inserted
     try:
         stream, tables = decode(bytes(data))
-    except (InputError, EOFError):
+    except InputError, EOFError:
         return
     for row in stream.program:
         assert 0 <= row.site < len(tables.sites) and row.amount >= 0

@@ -64,7 +64,7 @@ class Module:
 class Modules(dict[tuple[str, object], Module]):
     """The open files of any number of address spaces. Use it as a context manager."""
 
-    def __enter__(self) -> "Modules":
+    def __enter__(self) -> Modules:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -72,7 +72,7 @@ class _Link:
         if frame is not None and frame.cfa is not None:
             self._given[FRAME] = frame.cfa - effects.FRAME_BELOW_CFA
 
-    def argument(self, index: int, size: int, search: "_Search") -> int | None:
+    def argument(self, index: int, size: int, search: _Search) -> int | None:
         cell = self.transfer.arguments[index]
         if cell is not None and cell.size >= size:
             return self.value(cell.term, size, search)
@@ -80,7 +80,7 @@ class _Link:
             self.callee.value(parameter(index), size, search) if self.callee else None
         )
 
-    def value(self, term: Term, size: int, search: "_Search") -> int | None:
+    def value(self, term: Term, size: int, search: _Search) -> int | None:
         """Return the low bytes of a term, if anything in the chain reveals them."""
         size = min(size, term.size)
         if term.operation == "constant" or term in self._given:
@@ -96,7 +96,7 @@ class _Link:
         return search.found.get(key)
 
     def _candidates(
-        self, term: Term, size: int, search: "_Search"
+        self, term: Term, size: int, search: _Search
     ) -> Iterator[int | None]:
         for copy in self.transfer.copies.get(term, ()):
             if (
@@ -119,7 +119,7 @@ class _Link:
         elif term.operands[0] == "parameter" and self.caller:
             yield self.caller.argument(term.operands[1], size, search)
 
-    def _fetch(self, copy: Copy, size: int, search: "_Search") -> int | None:
+    def _fetch(self, copy: Copy, size: int, search: _Search) -> int | None:
         if isinstance(copy.place, Term):
             if copy.kind == "exposed" and not (
                 search.reads_memory and self.trusts_memory
@@ -134,7 +134,7 @@ class _Link:
         return callee.value(parameter(copy.place), size, search) if callee else None
 
 
-_Route = list[tuple[_Link, int | None]]  # transfers, each with its target
+type _Route = list[tuple[_Link, int | None]]  # transfers, each with its target
 
 
 class _Search:

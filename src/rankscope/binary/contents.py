@@ -5,7 +5,7 @@ then no callee and no store through a pointer can change it. All else is *expose
 """
 
 from collections.abc import Hashable, Iterable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from rankscope.binary.terms import WORD, Term, low, split, symbol
 
@@ -15,7 +15,6 @@ BIAS = symbol("bias")
 """What the loader has added to the addresses of the file."""
 
 _NOWHERE = 1 << 62
-_Key = TypeVar("_Key", bound=Hashable)
 
 
 class Cell(NamedTuple):
@@ -38,12 +37,12 @@ class Contents:
         """Whether memory outside the frame may have changed since the entry."""
 
     @classmethod
-    def unknown(cls) -> "Contents":
+    def unknown(cls) -> Contents:
         contents = cls()
         contents.exposed_from, contents.has_written = -_NOWHERE, True
         return contents
 
-    def copy(self) -> "Contents":
+    def copy(self) -> Contents:
         twin = Contents()
         twin.registers, twin.slots = self.registers.copy(), self.slots.copy()
         twin.memory = self.memory.copy()
@@ -136,7 +135,7 @@ def merged(incoming: Sequence[Contents], place: Hashable) -> Contents:
             return ways[0]
         return names.setdefault(ways, symbol(place, key))
 
-    def cells(tables: list[dict[_Key, Cell]]) -> dict[_Key, Cell]:
+    def cells[Key: Hashable](tables: list[dict[Key, Cell]]) -> dict[Key, Cell]:
         common = {}
         for key, cell in tables[0].items():
             found = [each[key] for each in tables if key in each]

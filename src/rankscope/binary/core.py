@@ -140,7 +140,7 @@ class Core(AddressSpace):
             elf.close()
         return None
 
-    def __enter__(self) -> "Core":
+    def __enter__(self) -> Core:
         return self
 
     def __exit__(self, *_: object) -> None:

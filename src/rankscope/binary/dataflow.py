@@ -15,7 +15,7 @@ from rankscope.binary.decoder import Decoder
 from rankscope.binary.instruction import Instruction
 from rankscope.binary.terms import WORD, Term, origin, plus
 
-Block = tuple[int, int, list[int]]
+type Block = tuple[int, int, list[int]]
 """Its start, its end, and the starts of its successors."""
 
 # Of the code before a call, only the nearest is read. That takes about a second.

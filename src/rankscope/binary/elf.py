@@ -16,6 +16,7 @@ from typing import NamedTuple
 from rankscope.binary import libdw
 from rankscope.errors import InputError
 from rankscope.files import StrPath
+lazy from rankscope.binary.debugfile import find_debug_file, find_shared_file
 
 ET_EXEC, ET_DYN, ET_CORE = 2, 3, 4
 PT_LOAD, PT_NOTE, PT_GNU_EH_FRAME = 1, 4, 0x6474E550
@@ -86,7 +87,7 @@ class ElfFile:
             raise
 
     @classmethod
-    def from_bytes(cls, name: str, image: bytes) -> "ElfFile":
+    def from_bytes(cls, name: str, image: bytes) -> ElfFile:
         """Open an image that exists only in memory, such as the vDSO."""
         with open(os.memfd_create("elf"), "wb") as file:
             file.write(image)
@@ -227,12 +228,10 @@ class ElfFile:
         return bool(self.section(".debug_info") or self.section(".zdebug_info"))
 
     @cached_property
-    def debug_file(self) -> "ElfFile | None":
+    def debug_file(self) -> ElfFile | None:
         """The file that holds the DWARF: this one, a separate one, or none."""
         if self.has_dwarf:
             return self
-        from rankscope.binary.debugfile import find_debug_file
-
         return find_debug_file(self)
 
     @cached_property
@@ -254,8 +253,6 @@ class ElfFile:
             return None
         handle = self.debug_file._begin_dwarf()
         if handle and self.debug_file.section(".gnu_debugaltlink"):
-            from rankscope.binary.debugfile import find_shared_file
-
             self._shared_file = find_shared_file(self.debug_file, self.root)
             self._shared_handle = self._shared_file and self._shared_file._begin_dwarf()
             self.lacks_shared_dwarf = not self._shared_handle
@@ -288,7 +285,7 @@ class ElfFile:
             os.close(self.descriptor)
             self.descriptor = -1
 
-    def __enter__(self) -> "ElfFile":
+    def __enter__(self) -> ElfFile:
         return self
 
     def __exit__(self, *_: object) -> None:

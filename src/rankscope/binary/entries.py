@@ -55,7 +55,7 @@ class Entry:
         self._die = (c_uint64 * 4)()
 
     @classmethod
-    def unit_at(cls, elf: ElfFile, offset: int) -> "Entry | None":
+    def unit_at(cls, elf: ElfFile, offset: int) -> Entry | None:
         """Return the root of the unit at ``offset``, or that of its ``.dwo`` file."""
         root, split, header, following = cls(), cls(), c_size_t(), c_uint64()
         dwarf = elf.dwarf_handle
@@ -82,7 +82,7 @@ class Entry:
         text = _call("dwarf_formstring", c_char_p, self._attribute(AT_NAME))
         return text.decode(errors="replace") if text else ""
 
-    def children(self) -> Iterator["Entry"]:
+    def children(self) -> Iterator[Entry]:
         entry, step = self, "dwarf_child"
         while not _call(step, c_int, entry._die, (following := Entry())._die):
             yield following
@@ -120,7 +120,7 @@ class Entry:
         failed = _call("dwarf_formblock", c_int, self._attribute(attribute), block)
         return None if failed else _block_bytes(block)
 
-    def reference(self, attribute: int) -> "Entry | None":
+    def reference(self, attribute: int) -> Entry | None:
         found, source = Entry(), self._attribute(attribute)
         return (
             found if _call("dwarf_formref_die", c_void_p, source, found._die) else None

@@ -164,7 +164,7 @@ def _piece(
                 offsets = [each.offset for each in expression]
                 past = target > offsets[-1]
                 index = len(offsets) if past else offsets.index(target)
-    except (IndexError, ValueError, ZeroDivisionError):
+    except IndexError, ValueError, ZeroDivisionError:
         pass
     raise UnknownValueError
 

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple, Protocol
 
+lazy from rankscope.binary import aarch64, x86_64
+
 SCALABLE = 0xFFFF
 """The vector width of code that adapts to the processor's, as SVE does."""
 
@@ -30,7 +32,7 @@ class Memory(NamedTuple):
     """Bytes accessed, or 0 if unknown."""
 
 
-Operand = Register | Immediate | Memory
+type Operand = Register | Immediate | Memory
 
 
 class Instruction(NamedTuple):
@@ -80,9 +82,5 @@ class Architecture(Protocol):
 
 def architecture(machine: str) -> Architecture:
     if machine == "aarch64":
-        from rankscope.binary import aarch64
-
         return aarch64
-    from rankscope.binary import x86_64
-
     return x86_64

@@ -35,7 +35,7 @@ class Table(NamedTuple):
     shift: int = 0
 
 
-Value = int | Table | None
+type Value = int | Table | None
 
 
 class JumpTables:

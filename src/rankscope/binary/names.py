@@ -31,7 +31,7 @@ class Name(NamedTuple):
     """Whether this is the body of an OpenMP construct."""
 
 
-Rule = Callable[[Name], Name]
+type Rule = Callable[[Name], Name]
 
 REGION_SUFFIX = " [OpenMP region]"
 
@@ -107,7 +107,7 @@ class Canonicaliser:
     def __init__(self, rules: Iterable[Rule] = DEFAULT_RULES) -> None:
         self.rules = tuple(rules)
 
-    def then(self, *rules: Rule) -> "Canonicaliser":
+    def then(self, *rules: Rule) -> Canonicaliser:
         """Return a canonicaliser that applies further rules after these."""
         return Canonicaliser((*self.rules, *rules))
 

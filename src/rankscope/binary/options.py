@@ -26,7 +26,7 @@ class Options(NamedTuple):
     unsafe_merge: bool = False
     """Fuse any loops that share a line, even different ones."""
 
-    def without(self, *steps: str) -> "Options":
+    def without(self, *steps: str) -> Options:
         """Return these options with normalisation steps, from ``STEPS``, turned off."""
         return self._replace(**dict.fromkeys(steps, False))
 

@@ -1,6 +1,8 @@
 # cython: wraparound=False, infer_types=True
 """Recover procedures one at a time: flow graph, loops, their places, and the tree."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING
 
 import cython
@@ -56,7 +58,7 @@ class Recovery:
         self.normaliser = Normaliser(self.finder, self.sites, self.callee)
         self.builder = TreeBuilder(self.finder, self.sites, symboliser, options)
 
-    def recover(self, entries: list[int]) -> "Batch":
+    def recover(self, entries: list[int]) -> Batch:
         """Recover procedures, freeing each unit that they move on from."""
         procedures = []
         last: Unit | None = None
@@ -81,7 +83,7 @@ class Recovery:
             self.callees[target] = name or ""
         return self.callees[target]
 
-    def _procedure(self, entry: uint64_t, unit: Unit | None) -> "Packed":
+    def _procedure(self, entry: uint64_t, unit: Unit | None) -> Packed:
         parts = self.layout.parts_of(entry)
         self.graph.build(entry, parts)
         function = self._declaration(unit, entry)

@@ -6,7 +6,7 @@ Ranges are half-open, in link-time addresses. An unknown file or line is ``None`
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
-Range = tuple[int, int]
+type Range = tuple[int, int]
 
 
 def join_ranges(groups: Iterable[list[Range]]) -> list[Range]:
@@ -28,14 +28,14 @@ class Scope:
 
     file: str | None
     line: int | None
-    children: "Sequence[Scope]"
+    children: Sequence[Scope]
 
     @property
     def ranges(self) -> list[Range]:
         """The addresses of all the statements within it, sorted and joined."""
         return join_ranges(child.ranges for child in self.children)
 
-    def walk(self) -> "Iterator[Scope]":
+    def walk(self) -> Iterator[Scope]:
         """Yield this scope and all those within it, in preorder."""
         yield self
         for child in self.children:

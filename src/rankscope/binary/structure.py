@@ -13,7 +13,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from operator import itemgetter
-from typing import TYPE_CHECKING, Generic, TypeVar
+lazy from fnmatch import fnmatchcase
 
 from rankscope.binary.elf import ET_DYN, ET_EXEC, SHT_NOBITS, ElfFile
 from rankscope.binary.layout import Layout
@@ -26,13 +26,11 @@ from rankscope.binary.symbolise import Symboliser
 from rankscope.binary.workers import MOST_TASKS, map_forked
 from rankscope.errors import InputError
 from rankscope.files import StrPath
+lazy from rankscope.binary.recovery import Batch, Packed
+lazy from rankscope.binary.store import Entry
 
-if TYPE_CHECKING:
-    from rankscope.binary.recovery import Batch, Packed
+type Progress = Callable[[float, float], None]
 
-Progress = Callable[[float, float], None]
-
-_Value = TypeVar("_Value")
 _DEFAULTS = Options()
 _SMALLEST_TASK = 32 << 10  # bytes of code
 
@@ -42,7 +40,7 @@ class Procedure(Scope):
 
     kind = "procedure"
 
-    def __init__(self, packed: "Packed", strings: list[str]) -> None:
+    def __init__(self, packed: Packed, strings: list[str]) -> None:
         self.name, self.link_name, self.entry, self.file, self.line = packed[:5]
         self._ranges, self.records = packed[5:]
         self.strings = strings
@@ -66,7 +64,7 @@ class Procedure(Scope):
         return self.name.removesuffix(REGION_SUFFIX) if is_region else None
 
     @cached_property
-    def _paths(self) -> "_Index[tuple[Scope, ...]]":
+    def _paths(self) -> _Index[tuple[Scope, ...]]:
         return _Index(_statement_paths((self,)))
 
     def scopes_at(self, address: int) -> tuple[Scope, ...]:
@@ -80,7 +78,7 @@ class Procedure(Scope):
 class Structure:
     """A whole binary's procedures, in order of address."""
 
-    def __init__(self, elf: ElfFile, batches: "list[Batch]") -> None:
+    def __init__(self, elf: ElfFile, batches: list[Batch]) -> None:
         self.path = elf.path
         self.build_id = elf.build_id
         self.machine = elf.machine
@@ -95,7 +93,7 @@ class Structure:
         self.has_debug_info = elf.debug_file is not None
 
     @cached_property
-    def _index(self) -> "_Index[Procedure]":
+    def _index(self) -> _Index[Procedure]:
         return _Index((part, each) for each in self.procedures for part in each.ranges)
 
     def procedure_at(self, address: int) -> Procedure | None:
@@ -145,8 +143,6 @@ class Analyser:
 
         A C++ name matches without its parameters too, and a region by its parent.
         """
-        from fnmatch import fnmatchcase
-
         entries = []
         for entry in self.layout.entries():
             name, link_name = self._recovery.names(entry)
@@ -162,7 +158,7 @@ class Analyser:
 
     def recover(
         self, entries: Iterable[int], jobs: int = 1, progress: Progress | None = None
-    ) -> "list[Batch]":
+    ) -> list[Batch]:
         return map_forked(self._recovery.recover, self._tasks(entries), jobs, progress)
 
     def _tasks(self, entries: Iterable[int]) -> list[list[int]]:
@@ -202,8 +198,6 @@ def recover(
         rules = names.rules if names else DEFAULT_RULES
         entry = None
         if cache and not functions and set(rules) <= {*DEFAULT_RULES, cilk}:
-            from rankscope.binary.store import Entry
-
             settings = options, names and [rule.__name__ for rule in rules]
             entry = Entry(elf, settings, None if cache is True else cache)
             if batches := entry.load():
@@ -225,7 +219,7 @@ def recover(
 
 def default_jobs() -> int:
     """Return the processors at hand, up to what is polite on a login node."""
-    return min(len(os.sched_getaffinity(0)), 8)
+    return min(os.process_cpu_count() or 1, 8)
 
 
 def _check(elf: ElfFile) -> None:
@@ -249,14 +243,14 @@ def _statement_paths(
             yield from _statement_paths((*path, child))
 
 
-class _Index(Generic[_Value]):
+class _Index[Value]:
     """Finds the value of the range that holds an address."""
 
-    def __init__(self, items: Iterable[tuple[Range, _Value]]) -> None:
+    def __init__(self, items: Iterable[tuple[Range, Value]]) -> None:
         self._items = sorted(items, key=itemgetter(0))
         self._starts = [start for (start, _), _ in self._items]
 
-    def at(self, address: int) -> _Value | None:
+    def at(self, address: int) -> Value | None:
         if index := bisect_right(self._starts, address):
             (_, end), value = self._items[index - 1]
             if address < end:

@@ -1,16 +1,15 @@
 """Say which function, file and line an address belongs to, inlined calls included."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from rankscope.binary.dwarf import DebugInfo
 from rankscope.binary.dwarf_unit import Function
 from rankscope.binary.elf import ElfFile
 from rankscope.binary.names import Canonicaliser, cilk, region_parent
 from rankscope.binary.symbols import SymbolTable
-
-if TYPE_CHECKING:
-    from rankscope.binary.decoder import Decoder
+lazy from rankscope.binary.decoder import Decoder
+lazy from rankscope.binary.outlining import address_taker
 
 
 class SourceFrame(NamedTuple):
@@ -50,9 +49,7 @@ class Symboliser:
         return DebugInfo(self.elf)
 
     @cached_property
-    def decoder(self) -> "Decoder":
-        from rankscope.binary.decoder import Decoder
-
+    def decoder(self) -> Decoder:
         return Decoder(self.elf)
 
     def function(self, address: int) -> str | None:
@@ -120,8 +117,6 @@ class Symboliser:
         return self._region_parents[region]
 
     def _find_region_parent(self, region: int) -> str:
-        from rankscope.binary.outlining import address_taker
-
         taker = address_taker(self.decoder, self.symbols, region)
         if taker is None:
             return ""

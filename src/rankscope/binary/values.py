@@ -64,11 +64,11 @@ class Storage:
         self._machine, self._pieces, self._skipped = machine, pieces, skipped
 
     @classmethod
-    def of_value(cls, machine: Machine, value: int | None) -> "Storage":
+    def of_value(cls, machine: Machine, value: int | None) -> Storage:
         return cls(machine, [Piece(None, value)])
 
     @classmethod
-    def at(cls, machine: Machine, address: int) -> "Storage":
+    def at(cls, machine: Machine, address: int) -> Storage:
         return cls(machine, [Piece(address, None)])
 
     @property
@@ -76,7 +76,7 @@ class Storage:
         start = self._pieces[0].address if len(self._pieces) == 1 else None
         return None if start is None else start + self._skipped
 
-    def __add__(self, offset: int) -> "Storage":
+    def __add__(self, offset: int) -> Storage:
         return Storage(self._machine, self._pieces, self._skipped + offset)
 
     def read(self, size: int) -> bytes:

@@ -8,17 +8,14 @@ import marshal
 import os
 import signal
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, BinaryIO, NoReturn, TypeVar
+from typing import Any, BinaryIO, NoReturn
 
 from rankscope.errors import RankscopeError
 
 MOST_TASKS = 256  # so that a task's number is one byte
 
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 
-
-def map_forked(
+def map_forked[Task, Result](
     function: Callable[[Task], Result],
     tasks: Sequence[Task],
     jobs: int,
@@ -64,7 +61,7 @@ def _numbers(queue: int) -> Iterator[int]:
         yield number[0]
 
 
-def _serve(
+def _serve[Task](
     function: Callable[[Task], Any],
     tasks: Sequence[Task],
     queue: int,
@@ -82,7 +79,7 @@ def _serve(
         os._exit(status)  # The parent's buffers and exit handlers are not ours to run.
 
 
-def _collect(outbox: BinaryIO) -> Iterator[tuple[int, Result]]:
+def _collect[Result](outbox: BinaryIO) -> Iterator[tuple[int, Result]]:
     outbox.seek(0)
     while size := int.from_bytes(outbox.read(8), "little"):
         yield marshal.loads(outbox.read(size))

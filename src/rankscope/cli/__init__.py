@@ -10,6 +10,8 @@ import sys
 
 from rankscope import __version__
 from rankscope.errors import DeadlockError, RankscopeError, UsageError, suggest
+lazy from rankscope.cli._console import report_deadlock, warn
+lazy from rankscope.cli._parser import run_command
 
 COMMANDS = {
     "Why is my job stuck?": {
@@ -78,14 +80,10 @@ def _dispatch(argv: list[str]) -> int:
     if name not in command_names():
         raise UsageError(f"unknown command {name!r}", suggest(name, command_names()))
 
-    from rankscope.cli._parser import run_command
-
     return run_command(name, argv[1:])
 
 
 def _complain(message: str) -> None:
-    from rankscope.cli._console import warn
-
     warn(message)
 
 
@@ -96,8 +94,6 @@ def main(argv: list[str] | None = None) -> int:
         status = _dispatch(argv)
         sys.stdout.flush()
     except DeadlockError as error:
-        from rankscope.cli._console import report_deadlock
-
         report_deadlock(error, as_json="--json" in argv)
         return error.exit_status
     except RankscopeError as error:

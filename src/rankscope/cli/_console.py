@@ -4,13 +4,15 @@ import argparse
 import os
 import sys
 import time
-from typing import TYPE_CHECKING
+lazy import json
+
+lazy import rich.progress
+lazy from rich.console import Console
+lazy from rich.progress import Progress
 
 from rankscope.errors import DeadlockError
 from rankscope.report.terminal import Palette, printable
-
-if TYPE_CHECKING:
-    import rich.progress
+lazy from rankscope.report.verdict import verdict_json, verdict_text
 
 
 def add_json_option(parser: argparse.ArgumentParser) -> None:
@@ -18,8 +20,6 @@ def add_json_option(parser: argparse.ArgumentParser) -> None:
 
 
 def print_json(document: object) -> None:
-    import json
-
     print(json.dumps(document, allow_nan=False))
 
 
@@ -29,8 +29,6 @@ def warn(message: str) -> None:
 
 
 def report_deadlock(error: DeadlockError, as_json: bool) -> None:
-    from rankscope.report.verdict import verdict_json, verdict_text
-
     warn(f"the replay is stuck. {verdict_text(error.verdict)}")
     if as_json:
         print_json(verdict_json(error.verdict))
@@ -69,9 +67,6 @@ class ProgressBar:
             return
         self._due = time.monotonic() + 0.1
         if self._bar is None:
-            from rich.console import Console
-            from rich.progress import Progress
-
             console = Console(stderr=True)
             self._bar = Progress(console=console, transient=True, auto_refresh=False)
             self._bar.add_task(self._title, total=total)
@@ -80,7 +75,7 @@ class ProgressBar:
             self._bar.task_ids[0], completed=done, total=total, refresh=True
         )
 
-    def __enter__(self) -> "ProgressBar":
+    def __enter__(self) -> ProgressBar:
         return self
 
     def __exit__(self, *_: object) -> None:

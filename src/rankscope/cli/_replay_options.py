@@ -6,6 +6,7 @@ from rankscope.cli._platform_options import add_platform_options, cluster_option
 from rankscope.errors import InputError
 from rankscope.predict.scenario import Options
 from rankscope.trace.dialects import DIALECTS
+lazy from rankscope.collectives.loading import load_algorithms
 
 TRACE_HELP = "a recording, a merged trace, a folder of per-rank files or a list of them"
 
@@ -63,8 +64,6 @@ def replay_options(args: argparse.Namespace) -> Options:
     This also loads the user's algorithms.
     """
     for path in args.algorithms:
-        from rankscope.collectives.loading import load_algorithms
-
         load_algorithms(path)
     cluster = cluster_options(args)
     return Options(

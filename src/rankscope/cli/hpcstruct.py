@@ -11,6 +11,7 @@ import argparse
 import os
 import sys
 import time
+lazy import resource
 
 from rankscope import __version__
 from rankscope.binary.names import Canonicaliser, cilk
@@ -121,8 +122,6 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _print_costs(analysis: float, output: float) -> None:
-    import resource
-
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
     costs = f"analysis {analysis:.2f} s, output {output:.2f} s, peak memory {peak} MiB"
     print(costs, file=sys.stderr)

@@ -25,8 +25,14 @@ from rankscope.live.signals import parse_signal, signal_ranks
 from rankscope.live.stacks import StackOptions, job_stacks
 from rankscope.ranks import RankSet
 from rankscope.report import padb
+lazy from rankscope.live.cores import core_stacks
+lazy from rankscope.live.problems import as_error
+lazy from rankscope.live.why.diagnosis import diagnose
+lazy from rankscope.live.why.queues import job_queues
+lazy from rankscope.report.queues import padb_deadlock, padb_queues
+lazy from rankscope.report.why import why_text
 
-Arguments = argparse.Namespace
+type Arguments = argparse.Namespace
 
 
 def _switch(text: str) -> bool:
@@ -129,7 +135,7 @@ def _apply(args: Arguments, key: str, value: str) -> None:
         raise UsageError(cause, suggest(name, list(_SETTINGS)))
     try:
         setattr(args, name.replace("-", "_"), _SETTINGS[name](value))
-    except (ValueError, argparse.ArgumentTypeError):
+    except ValueError, argparse.ArgumentTypeError:
         raise UsageError(f"-O{key} cannot be {value!r}") from None
 
 
@@ -176,20 +182,12 @@ def _mpi_watch(job: Job, args: Arguments) -> None:
 
 
 def _queues(job: Job, args: Arguments) -> None:
-    from rankscope.live.why.queues import job_queues
-    from rankscope.report.queues import padb_queues
-
     queues = job_queues(job, args.ranks)
     _print(padb.laid_out(padb_queues(queues), args.layout))
     warn_of(queues.problems)
 
 
 def _deadlock(job: Job, args: Arguments) -> None:
-    from rankscope.live.why.diagnosis import diagnose
-    from rankscope.live.why.queues import job_queues
-    from rankscope.report.queues import padb_deadlock
-    from rankscope.report.why import why_text
-
     with suppress(UnavailableError):  # The verdict needs nothing to be published.
         _print([*padb_deadlock(job_queues(job, args.ranks)), ""])
     diagnosis = diagnose(job)
@@ -199,8 +197,6 @@ def _deadlock(job: Job, args: Arguments) -> None:
 
 def _kill(job: Job, args: Arguments) -> None:
     if problems := signal_ranks(job, parse_signal(args.signal), args.ranks).problems:
-        from rankscope.live.problems import as_error
-
         raise as_error(problems)
 
 
@@ -239,8 +235,6 @@ def main(argv: list[str]) -> int:
     if args.core_stack != bool(args.core) or (args.exe and not args.core):
         raise UsageError("--core-stack goes with --core=FILE, and perhaps --exe=FILE")
     if args.core_stack:
-        from rankscope.live.cores import core_stacks
-
         stacks = core_stacks([args.core], _stack_options(args), args.exe)
         _show_stacks(stacks, args)
         warn_of(x for x in stacks.problems if not x.ranks or x.ranks - stacks.missing)

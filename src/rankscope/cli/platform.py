@@ -20,6 +20,7 @@ from rankscope.platform.survey import survey, trace_route
 from rankscope.platform.xml_writer import platform_xml
 from rankscope.ranks import MAX_RANKS
 from rankscope.report import platform as report
+lazy from rankscope.report.platform_drawing import platform_dot, write_drawing
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -88,7 +89,5 @@ def _show(args: argparse.Namespace, document: object, text: str) -> None:
 
 
 def _draw(platform: Platform, path: str, ends: list[str] | None) -> None:
-    from rankscope.report.platform_drawing import platform_dot, write_drawing
-
     route = platform.route(*map(platform.host_index, ends)) if ends else []
     write_drawing(path, platform_dot(platform, route))

@@ -14,6 +14,7 @@ import argparse
 import os
 import sys
 from collections.abc import Iterator
+lazy import json
 
 from rankscope.cli._console import add_json_option, palette, warn
 from rankscope.cli._job import add_job_arguments, chosen_job
@@ -30,6 +31,9 @@ from rankscope.profile.trees import Node, bottom_up, top_down
 from rankscope.report import profile as text
 from rankscope.report.terminal import PLAIN
 from rankscope.report.tree import Visit
+lazy from rankscope.profile.attach import sample_job
+lazy from rankscope.report import profile_data as data
+lazy from rankscope.report.spreadsheet import to_csv
 
 _VIEWS = ("summary", "top-down", "bottom-up", "flat", "source")
 _EXPORTS = ("speedscope", "folded", "pprof")
@@ -131,8 +135,6 @@ def _read(args: argparse.Namespace) -> Profile:
 
 
 def _sample(args: argparse.Namespace) -> Profile:
-    from rankscope.profile.attach import sample_job
-
     job = chosen_job(args, any_program=True)
     duration = args.seconds or DEFAULT_SECONDS
     if sys.stderr.isatty():
@@ -144,11 +146,6 @@ def _sample(args: argparse.Namespace) -> Profile:
 def _report(profile: Profile, args: argparse.Namespace) -> str | bytes:
     if args.format == "text":
         return _text(profile, args) + "\n"
-
-    import json
-
-    from rankscope.report import profile_data as data
-    from rankscope.report.spreadsheet import to_csv
 
     if args.format in _EXPORTS:
         exported: str | bytes = getattr(data, args.format)(profile)

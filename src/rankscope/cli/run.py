@@ -19,6 +19,7 @@ from rankscope.cli._values import seconds
 from rankscope.errors import UsageError
 from rankscope.record.launch import become
 from rankscope.record.preloading import prepare
+lazy from rankscope.cli._watchdog import run_watched
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,6 +45,4 @@ def run(args: argparse.Namespace) -> int:
         warn(warning)
     if not args.watchdog:
         become(launch)
-    from rankscope.cli._watchdog import run_watched
-
     return run_watched(launch, args.watchdog, args.save)

@@ -23,6 +23,8 @@ from rankscope.live.model import Stacks
 from rankscope.live.stacks import StackOptions, job_stacks
 from rankscope.report import stacks as report
 from rankscope.report.terminal import PLAIN
+lazy from rankscope.live.cores import core_stacks
+lazy from rankscope.live.saved import dumps, load, save
 
 _MOST_SAMPLES = 10_000
 _LIVE_ONLY = ("job", "hosts", "watch", "samples")
@@ -96,8 +98,6 @@ def _check(args: argparse.Namespace) -> None:
 
 def _render(stacks: Stacks, args: argparse.Namespace) -> str:
     if args.json or args.format == "json":
-        from rankscope.live.saved import dumps
-
         return dumps(stacks)
     if args.format == "text":
         return report.text(
@@ -116,20 +116,11 @@ def _show(stacks: Stacks, args: argparse.Namespace) -> None:
         sys.stdout.write(text)
     warn_of(stacks.problems)
     if args.save:
-        from rankscope.live.saved import save
-
         save(stacks, args.save)
 
 
 def _stored(args: argparse.Namespace, options: StackOptions) -> Stacks:
-    if args.load:
-        from rankscope.live.saved import load
-
-        stacks = load(args.load)
-    else:
-        from rankscope.live.cores import core_stacks
-
-        stacks = core_stacks(args.core, options, args.exe)
+    stacks = load(args.load) if args.load else core_stacks(args.core, options, args.exe)
     if args.ranks and not (stacks := stacks.of_ranks(args.ranks)).classes:
         raise InputError(f"there is no stack of {args.ranks.phrase()}", "Leave out -r.")
     return stacks

@@ -19,6 +19,7 @@ from rankscope.cli import _structure as shared
 from rankscope.cli._console import ProgressBar, add_json_option, palette
 from rankscope.cli._values import count
 from rankscope.files import replacing
+lazy from rankscope.report.structure import json_text, tree
 
 _STEP_NAMES = [step.replace("_", "-") for step in STEPS]
 
@@ -107,8 +108,6 @@ def _write(structure: Structure, args: argparse.Namespace) -> None:
     if args.output and not args.json:
         shared.write_hpcstruct(structure, args.output)
         return
-    from rankscope.report.structure import json_text, tree
-
     text: Iterable[str]
     if args.json:
         text = json_text(structure)

@@ -18,6 +18,7 @@ from rankscope.errors import DEADLOCK_STATUS, InputError, UsageError
 from rankscope.live.why.diagnosis import SECONDS, diagnose
 from rankscope.live.why.model import Diagnosis
 from rankscope.report.why import why_json, why_text
+lazy from rankscope.live.why.saved import load_diagnosis, save, stacks_if_readable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,8 +38,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _loaded(args: argparse.Namespace) -> Diagnosis:
-    from rankscope.live.why.saved import load_diagnosis
-
     if args.job or args.hosts or args.save:
         raise UsageError("--load goes with neither JOB, --hosts nor --save")
     if diagnosis := load_diagnosis(args.load):
@@ -56,7 +55,5 @@ def run(args: argparse.Namespace) -> int:
         print(why_text(diagnosis, palette()))
     warn_of(diagnosis.problems)
     if job and args.save:
-        from rankscope.live.why.saved import save, stacks_if_readable
-
         save(diagnosis, stacks_if_readable(job, args.timeout), args.save)
     return DEADLOCK_STATUS if diagnosis.verdict.kind == "deadlock" else 0

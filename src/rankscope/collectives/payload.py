@@ -7,7 +7,7 @@ AS_RECEIVED = -2
 
 # Where a stretch of the call's vector starts and stops, in bytes, and whose data it is,
 # as a bit mask of ranks.
-Span = tuple[int, int, int]
+type Span = tuple[int, int, int]
 
 
 class Payload(int):
@@ -15,7 +15,7 @@ class Payload(int):
 
     spans: list[Span]
 
-    def __add__(self, other: int) -> "Payload":
+    def __add__(self, other: int) -> Payload:
         return Tracer.join([self, other])
 
     __radd__ = __add__

@@ -1,22 +1,17 @@
 """Choose the algorithm of each collective call, and have it write its schedule."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+lazy from collections.abc import Mapping, Sequence
 
 from rankscope.collectives.registry import Algorithm, find
 from rankscope.collectives.schedule import Schedule, build
 from rankscope.errors import InputError, RankscopeError, suggest
 from rankscope.trace.collective import OPERATIONS
 from rankscope.units import counted
-
-if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
-
-    from rankscope.collectives.layout import Layout
-    from rankscope.collectives.rules import Rules
-    from rankscope.trace.collective import Collective
-    from rankscope.trace.program import Program
+lazy from rankscope.collectives.layout import Layout
+lazy from rankscope.collectives.loading import blame
+lazy from rankscope.collectives.rules import Rules, load_rules
+lazy from rankscope.trace.collective import Collective
+lazy from rankscope.trace.program import Program
 
 SELECTOR_KEY = "smpi/coll-selector"
 RULES_KEY = "smpi/coll-rules"
@@ -44,8 +39,6 @@ class Planner:
         self._selector = _check_selector(options.get(SELECTOR_KEY) or "default")
         self._rules: Rules | None = None
         if options.get(RULES_KEY):
-            from rankscope.collectives.rules import load_rules
-
             self._rules = load_rules(options[RULES_KEY])
         self._latest = ""
         self._layouts: dict[int, tuple[Sequence[int], Layout]] = {}
@@ -93,8 +86,6 @@ class Planner:
         """Group ranks by host, only once if all ranks share the ``hosts`` object."""
         if id(hosts) in self._layouts:
             return self._layouts[id(hosts)][1]
-        from rankscope.collectives.layout import Layout
-
         layout = Layout(hosts)
         if is_shared:
             self._layouts[id(hosts)] = hosts, layout
@@ -115,8 +106,6 @@ def _run_users(entry: Algorithm, comm: Schedule) -> str | None:
     except RankscopeError:
         raise
     except Exception as error:  # the user's code may raise anything
-        from rankscope.collectives.loading import blame
-
         doing = f"{entry.operation} {entry.name}, on rank {comm.rank} of {comm.size}"
         raise blame(error, doing, entry.file) from error
     if entry.is_selector != (choice is not None) or choice == entry.name:

@@ -1,22 +1,14 @@
 """The algorithms that are known by name, ours and the user's alike."""
 
-from __future__ import annotations
-
 from importlib import import_module
-from typing import TYPE_CHECKING
+lazy from collections.abc import Callable
 
 from rankscope.errors import InputError, suggest
 from rankscope.trace.collective import OPERATIONS
+lazy from rankscope.collectives.schedule import Schedule
 
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import TypeVar
-
-    from rankscope.collectives.schedule import Schedule
-
-    # An algorithm returns nothing, and a selector the name of the algorithm to run.
-    Function = Callable[[Schedule], str | None]
-    F = TypeVar("F", bound=Function)
+# An algorithm returns nothing, and a selector the name of the algorithm to run.
+type Function = Callable[[Schedule], str | None]
 
 _FAMILIES = {
     "exscan": "scan",
@@ -82,7 +74,7 @@ class Algorithm:
         return f"<{self.operation} algorithm {self.name!r}>"
 
 
-def algorithm(
+def algorithm[F: Function](
     operation: str,
     *names: str,
     needs: Need | None = None,

@@ -5,19 +5,15 @@ below 8 KiB, and ``rab_rdb`` from there on. A dash leaves the choice to the othe
 options. A rules file has a version line, then a collective and a row on each line.
 """
 
-from __future__ import annotations
-
 import os
 from bisect import bisect_right
-from typing import TYPE_CHECKING
 
 from rankscope.collectives.registry import check_operation, find
 from rankscope.errors import InputError, newer_format
+lazy from rankscope.collectives.schedule import Schedule
+lazy from rankscope.files import read_text
 
-if TYPE_CHECKING:
-    from rankscope.collectives.schedule import Schedule
-
-    Row = list[tuple[int, str]]  # ascending: from this many bytes on, this algorithm
+type Row = list[tuple[int, str]]  # ascending: from this many bytes on, this algorithm
 
 HEADER = "rankscope rules"
 VERSION = 1
@@ -94,8 +90,6 @@ def _parse_number(word: str) -> int:
 
 def load_rules(source: str) -> Rules:
     """Read rules such as ``rankscope tune`` writes, given their text or their file."""
-    from rankscope.files import read_text
-
     is_text = source.startswith(f"{HEADER} ") and not os.path.exists(source)
     text = source if is_text else read_text(source, "rules file")
     path = "the rules" if is_text else source

@@ -49,7 +49,7 @@ def replies(lines: Iterable[bytes]) -> Iterator[Any]:
         if piece == _LAST:
             try:
                 yield unpack(b"".join(pieces.pop(sender, ())))
-            except (ValueError, zlib.error):
+            except ValueError, zlib.error:
                 continue
         elif piece:
             pieces.setdefault(sender, []).append(piece)

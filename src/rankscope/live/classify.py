@@ -1,6 +1,6 @@
 """Sort the ranks of one host, alive or dumped, into a ``HostTree``."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from rankscope.binary.unwind import MachineFrame
 from rankscope.live import python_frames
@@ -10,9 +10,8 @@ from rankscope.live.model import MAIN_THREAD
 from rankscope.live.problems import Failure
 from rankscope.live.python_frames import PythonStacks
 from rankscope.live.snapshot import ProcessSnapshot, ThreadSnapshot
-
-if TYPE_CHECKING:
-    from rankscope.binary.variables import VariableReader
+lazy from rankscope.binary import variables
+lazy from rankscope.binary.variables import VariableReader
 
 # In a deeper stack, only so many frames at either end show their variables.
 _FRAMES_WITH_VARIABLES = 50
@@ -47,8 +46,6 @@ class Classifier:
         self._described: dict[object, tuple[bool, list[Span]]] = {}
         self._reader: VariableReader | None = None
         if options.variables:
-            from rankscope.binary import variables
-
             self._reader = variables.VariableReader()
 
     def add(

@@ -17,6 +17,7 @@ from rankscope.live import libraries
 from rankscope.live.model import SIGNAL_FRAME, Frame
 from rankscope.live.mpi_calls import CallFinder, MpiCall
 from rankscope.live.snapshot import ThreadSnapshot
+lazy from rankscope.binary.ehframe import frame_entries
 
 _START = ("_start", "__libc_start", "start_thread", "clone", "__clone", "thread_start")
 _FORTRAN = (".f", ".f90", ".f95", ".f03", ".f08", ".for", ".ftn")
@@ -130,8 +131,6 @@ class Describer:
 
     def _entry(self, module: Module, address: int) -> int | None:
         if module not in self._extents:
-            from rankscope.binary.ehframe import frame_entries
-
             self._extents[module] = []
             with suppress(InputError):
                 entries = frame_entries(module.elf) if module.elf else []

@@ -14,8 +14,8 @@ from rankscope.live.problems import Failure, Problem, grouped
 from rankscope.ranks import RankSet
 
 # The frame's index, whether it is an argument, its type and its name; then its value.
-VariableKey = tuple[int, bool, str, str]
-Values = dict[VariableKey, dict[str, list[int]]]
+type VariableKey = tuple[int, bool, str, str]
+type Values = dict[VariableKey, dict[str, list[int]]]
 
 
 class ThreadStack(NamedTuple):

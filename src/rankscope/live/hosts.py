@@ -18,8 +18,9 @@ from rankscope.errors import InputError, RankscopeError
 from rankscope.live.jobs import Job, Rank
 from rankscope.live.problems import Failure, Problem, as_error, grouped
 from rankscope.ranks import RankSet
+lazy from rankscope.live.remote import reach
 
-Task = Callable[[list[Rank], Any], Any]
+type Task = Callable[[list[Rank], Any], Any]
 
 TIMEOUT = 15.0
 _ABSENT = Failure(
@@ -61,8 +62,6 @@ def gather(
     if here and len(here) == (job.size if ranks is None else len(ranks)):
         answers = [run_here(task, here, options)]
     else:
-        from rankscope.live.remote import reach
-
         size, answers, failures = reach(job, task, options, ranks, timeout)
         _check_range(ranks, size)
     seen = RankSet([rank for answer in answers for rank in answer.ranks])

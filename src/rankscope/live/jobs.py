@@ -2,11 +2,13 @@
 
 import os
 from typing import NamedTuple
+lazy import pwd
 
 from rankscope.errors import InputError, RankscopeError, UsageError
 from rankscope.live import launchers, libraries, procfs
 from rankscope.live.launchers import SLURM, Identity
 from rankscope.live.procfs import Process, Processes
+lazy from rankscope.live import slurm
 
 AGENT_VARIABLE = "RANKSCOPE_AGENT"
 ALLOCATION = "Slurm allocation"
@@ -46,8 +48,6 @@ class Job(NamedTuple):
 
 def list_jobs(user: int | None = None) -> list[Job]:
     """Return the jobs of a user id, by default ours: those here, and Slurm's."""
-    from rankscope.live import slurm
-
     user = os.getuid() if user is None else user
     return slurm.completed(local_jobs(Processes(user)), user)
 
@@ -94,8 +94,6 @@ def still_running(job: Job) -> Job | None:
 
 
 def user_id(name: str | None) -> int | None:
-    import pwd
-
     try:
         return pwd.getpwnam(name).pw_uid if name else None
     except KeyError:
@@ -122,8 +120,6 @@ def _descends(job: Job, pid: int, processes: Processes) -> bool:
 def _through_slurm(
     name: str, pid: int, jobs: list[Job], processes: Processes
 ) -> list[Job]:
-    from rankscope.live import slurm
-
     family = [processes[pid], *processes.descendants(pid)] if pid else []
     if sruns := [each for each in family if each.name == "srun"]:
         steps = slurm.steps_started_by(sruns)

@@ -24,7 +24,7 @@ class Frame(NamedTuple):
     entry: int | None = None
     """If the function has no name, where in the module it starts."""
 
-    def without_line(self) -> "Frame":
+    def without_line(self) -> Frame:
         offset = self.offset if self.entry is None else self.entry
         return self._replace(line=None, offset=offset)
 
@@ -78,7 +78,7 @@ class Stacks(NamedTuple):
             missing -= each.ranks
         return missing
 
-    def of_ranks(self, ranks: RankSet) -> "Stacks":
+    def of_ranks(self, ranks: RankSet) -> Stacks:
         def narrowed(each: StackClass) -> StackClass:
             variables = (
                 variable._replace(
@@ -98,7 +98,7 @@ class Stacks(NamedTuple):
         ]
         return self._changed(narrowed)._replace(problems=problems)
 
-    def by_function(self) -> "Stacks":
+    def by_function(self) -> Stacks:
         """Merge the classes that differ only in their lines."""
         return self._changed(
             lambda each: each._replace(
@@ -106,7 +106,7 @@ class Stacks(NamedTuple):
             )
         )
 
-    def _changed(self, change: Callable[[StackClass], StackClass]) -> "Stacks":
+    def _changed(self, change: Callable[[StackClass], StackClass]) -> Stacks:
         return self._replace(
             classes=united(map(change, self.classes)),
             threads=united(map(change, self.threads)),

@@ -74,7 +74,7 @@ class CallFinder:
         names = {route.name for route in routes}
         return MpiCall(index, own or (names.pop() if len(names) == 1 else None))
 
-    def _routes(self, caller: Site) -> list["_Route"]:
+    def _routes(self, caller: Site) -> list[_Route]:
         key = caller.module, caller.link_address
         if key not in self._callees:
             self._callees[key] = _routes_from(caller)

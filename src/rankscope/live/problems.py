@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+lazy from ClusterShell.NodeSet import NodeSet, NodeSetException
+
 from rankscope.errors import RankscopeError
 from rankscope.ranks import RankSet
 
@@ -34,8 +36,6 @@ def fold_hosts(hosts: Iterable[str]) -> str:
     names = sorted(set(hosts))
     if len(names) < 2:
         return "".join(names)
-    from ClusterShell.NodeSet import NodeSet, NodeSetException
-
     try:
         return str(NodeSet.fromlist(names))
     except NodeSetException:

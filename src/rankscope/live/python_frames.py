@@ -20,7 +20,7 @@ NOT_INSTALLED = Failure(
 _EVALUATOR = "_PyEval_EvalFrame"
 
 # By thread id: for each call of the evaluator, the Python frames that it runs.
-PythonStacks = dict[int, list[list[Span]]]
+type PythonStacks = dict[int, list[list[Span]]]
 
 
 def runs_python(process: ProcessSnapshot) -> bool:
@@ -58,7 +58,7 @@ def _read(ask: Callable[[Any], Any]) -> PythonStacks | Failure:
     logging.getLogger("pystack").setLevel(logging.CRITICAL)
     try:
         threads = ask(engine)
-    except (PystackError, RuntimeError, OSError, ValueError):
+    except PystackError, RuntimeError, OSError, ValueError:
         return Failure(
             "Python frames could not be read", "Try again, or update pystack."
         )

@@ -20,7 +20,7 @@ from rankscope.ranks import RankSet
 _FORWARDED = ("PYTHONPATH", "LD_LIBRARY_PATH", "RANKSCOPE_DEBUG_PATH")
 _MOST_HOSTS = 1 << 20
 
-Reply = dict[str, Any]
+type Reply = dict[str, Any]
 
 
 def reach(

@@ -3,6 +3,8 @@
 import os
 import re
 from typing import NamedTuple
+lazy import shutil
+lazy import subprocess
 
 from rankscope.errors import RankscopeError
 from rankscope.live import launchers
@@ -24,8 +26,6 @@ class _Allocation(NamedTuple):
 
 def _is_configured() -> bool:
     """Whether Slurm is in use: a client that is merely installed waits a minute."""
-    import shutil
-
     if not (squeue := shutil.which("squeue")):
         return False
     if configuration := os.environ.get("SLURM_CONF"):
@@ -48,8 +48,6 @@ def environment() -> dict[str, str]:
 
 
 def _ask(*command: str) -> list[str]:
-    import subprocess
-
     if not _is_configured():
         return []
     try:

@@ -6,6 +6,9 @@ import shlex
 import socket
 from collections.abc import Iterator
 
+lazy from ClusterShell.NodeSet import NodeSet
+lazy from ClusterShell.Task import task_self
+
 from rankscope.live import procfs
 from rankscope.live.procfs import Process, Processes
 
@@ -79,9 +82,6 @@ def run(
     ssh: list[str], hosts: list[str], command: list[str], timeout: float
 ) -> tuple[dict[str, list[bytes]], dict[str, str]]:
     """Run a command on all hosts. Return each host's lines, and its last complaint."""
-    from ClusterShell.NodeSet import NodeSet
-    from ClusterShell.Task import task_self
-
     task = task_self()
     task.set_info("ssh_path", shlex.join(ssh))
     task.set_info("fanout", FANOUT)

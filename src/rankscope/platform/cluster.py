@@ -198,7 +198,7 @@ class ClusterPart(Part):
                 span, index = span[length:], index + length
         return list(runs)
 
-    def scaled(self, bandwidth: float, latency: float, speed: float) -> "ClusterPart":
+    def scaled(self, bandwidth: float, latency: float, speed: float) -> ClusterPart:
         old = self.cluster
         backbone, limiter, loopback = (
             link and link.scaled(bandwidth, latency)

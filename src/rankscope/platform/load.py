@@ -6,6 +6,9 @@ from rankscope.errors import InputError, suggest
 from rankscope.files import StrPath
 from rankscope.platform.model import Platform
 from rankscope.platform.options import ClusterOptions
+lazy from rankscope.platform.hostfile import read_host_lines
+lazy from rankscope.platform.presets import DEFAULT_PRESET, PRESETS, make_preset
+lazy from rankscope.platform.xml_reader import read_platform
 
 __all__ = ["ClusterOptions", "load_platform"]
 
@@ -26,11 +29,7 @@ def load_platform(
     """
     cluster.check()
     if spec is not None and (os.path.isfile(spec) or not _is_preset(spec)):
-        from rankscope.platform.xml_reader import read_platform
-
         return read_platform(spec, cluster)
-
-    from rankscope.platform.presets import DEFAULT_PRESET, make_preset
 
     ranks = max(ranks, 1)
     if hostfile is not None:
@@ -40,8 +39,6 @@ def load_platform(
 
 def _is_preset(spec: StrPath) -> bool:
     """Tell a preset from a pipe or a missing file, and refuse a misspelt one."""
-    from rankscope.platform.presets import PRESETS
-
     name = os.fspath(spec)
     if name not in PRESETS and not (os.path.exists(name) or {".", "/"} & set(name)):
         cause = f"{name!r} is neither a platform file nor a preset"
@@ -52,8 +49,6 @@ def _is_preset(spec: StrPath) -> bool:
 def _sized_for_hostfile(
     cluster: ClusterOptions, ranks: int, hostfile: StrPath
 ) -> ClusterOptions:
-    from rankscope.platform.hostfile import read_host_lines
-
     slots: dict[str, int] = {}
     for line in read_host_lines(hostfile):
         slots[line.name] = slots.get(line.name, 0) + line.slots

@@ -93,7 +93,7 @@ class Platform:
 
     def scaled(
         self, bandwidth: float = 1.0, latency: float = 1.0, speed: float = 1.0
-    ) -> "Platform":
+    ) -> Platform:
         """Return this platform with factors on all its links and hosts."""
         if not (bandwidth > 0 and latency >= 0 and speed > 0):
             cause = "a factor on bandwidth or speed is not above 0, or one on latency"
@@ -101,14 +101,14 @@ class Platform:
         parts = [part.scaled(bandwidth, latency, speed) for part in self.parts]
         return self._with_parts(parts)
 
-    def with_loopback(self, bandwidth: float, latency: float) -> "Platform":
+    def with_loopback(self, bandwidth: float, latency: float) -> Platform:
         """Return this platform with another built-in link from a host to itself."""
         first = self.parts[0].scaled(1.0, 1.0, 1.0)
         old = first.links[LOOPBACK]
         first.links[LOOPBACK] = old._replace(bandwidth=bandwidth, latency=latency)
         return self._with_parts([first, *self.parts[1:]])
 
-    def _with_parts(self, parts: Sequence[Part]) -> "Platform":
+    def _with_parts(self, parts: Sequence[Part]) -> Platform:
         settings = (
             self.simgrid_config,
             self.config_places,

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from itertools import cycle, islice, repeat
+lazy from heapq import merge
 
 from rankscope.errors import InputError, suggest
 from rankscope.files import StrPath
@@ -16,7 +17,7 @@ __all__ = ["MAPPINGS", "place_ranks", "read_hostfile"]
 MAPPINGS = ("block", "cyclic")
 
 # A host's index, and how many ranks it takes in one round.
-Slots = tuple[int, int]
+type Slots = tuple[int, int]
 
 
 def place_ranks(
@@ -111,7 +112,5 @@ def _dealt(slots: list[Slots]) -> Iterator[int]:
 
 
 def _in_name_order(platform: Platform) -> Iterator[int]:
-    from heapq import merge
-
     runs = [run for part in platform.parts for run in part.runs_in_name_order()]
     return (index for _, index in merge(*runs))

@@ -24,7 +24,7 @@ class Link(NamedTuple):
     latency: float  # seconds
     is_shared: bool  # False if every flow has the whole bandwidth: a FATPIPE
 
-    def scaled(self, bandwidth: float, latency: float) -> "Link":
+    def scaled(self, bandwidth: float, latency: float) -> Link:
         bandwidth, latency = self.bandwidth * bandwidth, self.latency * latency
         return Link(self.name, bandwidth, latency, self.is_shared)
 
@@ -68,7 +68,7 @@ class Part:
         numbered = enumerate(self.hosts, self.first_host)
         return [iter(sorted((host.name, index) for index, host in numbered))]
 
-    def scaled(self, bandwidth: float, latency: float, speed: float) -> "Part":
+    def scaled(self, bandwidth: float, latency: float, speed: float) -> Part:
         part = Part(self.first_host, self.first_link)
         part.points = self.points
         part.hosts = [host._replace(speed=host.speed * speed) for host in self.hosts]

@@ -3,10 +3,11 @@
 import pyexpat
 from collections.abc import Callable
 from typing import NoReturn
+lazy import re
 
 from rankscope.errors import InputError, suggest
 
-Attributes = dict[str, str]
+type Attributes = dict[str, str]
 
 _OLD_NAMES = {"AS": "zone", "ASroute": "zoneRoute", "bypassASroute": "bypassZoneRoute"}
 _ROUTES = "route zoneRoute bypassRoute bypassZoneRoute"
@@ -148,8 +149,6 @@ class XmlWalk:
         """Expat would drop these from attributes, as an unread DTD may define them."""
         if "&" not in text:
             return
-        import re
-
         pattern = r"<!--.*?(?:-->|\Z)|&(?!(?:amp|lt|gt|quot|apos);)([\w.:-]+);"
         for match in re.finditer(pattern, text, re.DOTALL):
             if match[1]:

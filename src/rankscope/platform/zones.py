@@ -7,12 +7,11 @@ gateways inside them, and the way to and from those is found in the same manner.
 
 from collections.abc import Sequence
 from itertools import product
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from rankscope.errors import InputError
-
-if TYPE_CHECKING:
-    from rankscope.platform.shortest_paths import ShortestPaths
+lazy from rankscope.platform import shortest_paths
+lazy from rankscope.platform.shortest_paths import ShortestPaths
 
 LOOPBACK = 0  # the id of the built-in link from a host to itself
 
@@ -24,7 +23,7 @@ class NoRouteError(InputError):
 class Point(NamedTuple):
     """A host, a router or a zone, as a vertex of the zone that holds it."""
 
-    zone: "Zone"
+    zone: Zone
     vertex: int
 
     @property
@@ -50,7 +49,7 @@ class Zone:
     routing = "None"
     remedy = 'Give the zone routing="Full", and declare the route.'
 
-    def __init__(self, name: str, where: str, parent: "Zone | None") -> None:
+    def __init__(self, name: str, where: str, parent: Zone | None) -> None:
         self.name = name
         self.where = where
         self.vertices: list[str] = []
@@ -132,8 +131,6 @@ class DijkstraZone(FullZone):
         if source == destination:
             return super().hops(source, destination)
         if self._paths is None:
-            from rankscope.platform import shortest_paths
-
             search = getattr(shortest_paths, self.routing)
             edges = [(*ends, len(hop.links), hop) for ends, hop in self.routes.items()]
             self._paths = search(len(self.vertices), edges)

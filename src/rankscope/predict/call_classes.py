@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
-from itertools import groupby
+from itertools import groupby, pairwise, starmap
 from typing import NamedTuple
 
 from rankscope.collectives.planner import Planner
@@ -112,4 +112,4 @@ def _by_size(entries: list[_Seen]) -> Iterator[tuple[list[_Seen], range]]:
             for _, group in groupby(octave, lambda each: is_exact and each.size)
         ]
         starts = [1 << bits >> 1, *(group[0].size for group in groups[1:]), 1 << bits]
-        yield from zip(groups, map(range, starts, starts[1:]), strict=True)
+        yield from zip(groups, starmap(range, pairwise(starts)), strict=True)

@@ -22,9 +22,12 @@ from rankscope.predict.tally import CAUSES, Tally
 from rankscope.sim.process import CALL_NAMES
 from rankscope.sim.simulate import Job, Progress, ReplayResult, simulate
 from rankscope.trace.model import Site, Trace
+lazy from rankscope.binary.signatures import without_signature
+lazy from rankscope.profile.folder import has_profile, load_capture
+lazy from rankscope.profile.queries import loops_around
 
 BUSIEST_LINKS = 20
-_LoopFinder = Callable[[Site], tuple[Loop, ...]]
+type _LoopFinder = Callable[[Site], tuple[Loop, ...]]
 
 
 def explain(
@@ -108,10 +111,6 @@ def explain_scenario(
 def _loop_finder(recording: str | None) -> _LoopFinder:
     if recording is None:
         return lambda site: ()
-    from rankscope.binary.signatures import without_signature
-    from rankscope.profile.folder import has_profile, load_capture
-    from rankscope.profile.queries import loops_around
-
     nests = loops_around(load_capture(recording)) if has_profile(recording) else {}
     return lambda site: tuple(
         Loop(without_signature(scope.name), scope.file, scope.line)

@@ -15,7 +15,7 @@ from rankscope.files import StrPath
 from rankscope.predict.call_classes import CallClass
 
 TARGETS = ("rankscope", "openmpi", "mpich", "mpich-env")
-Fits = Callable[[CallClass], bool]
+type Fits = Callable[[CallClass], bool]
 
 
 def _always(calls: CallClass) -> bool:

@@ -14,6 +14,7 @@ from rankscope.record.folder import is_recording
 from rankscope.sim.simulate import Job, Progress, ReplayResult, simulate
 from rankscope.trace.model import Trace
 from rankscope.trace.text import read_text_trace
+lazy from rankscope.record.reader import read_recording
 
 
 class Options(TypedDict, total=False):
@@ -49,8 +50,6 @@ class Scenario(NamedTuple):
 def read_trace(path: StrPath, dialect: str | None = None) -> Trace:
     """Read a recording, or a text trace: merged, a folder or a list of files."""
     if is_recording(path):
-        from rankscope.record.reader import read_recording
-
         return read_recording(path)
     return read_text_trace(path, dialect)
 

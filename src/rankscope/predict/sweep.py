@@ -34,7 +34,7 @@ DEFAULT_AXES = {"bandwidth": "0.125x..32x"}
 _UNLIMITED = {"bandwidth": 1e6, "latency": 1e-6}
 _RECORDED_SPEED = "smpi/host-speed"
 
-Setting = tuple[Value, ...]  # one value from each axis
+type Setting = tuple[Value, ...]  # one value from each axis
 
 
 class Point(NamedTuple):

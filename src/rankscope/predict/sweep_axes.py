@@ -12,7 +12,7 @@ from rankscope.errors import InputError, suggest
 MAX_POINTS = 10_000
 
 # What a caller may give for an axis: text such as "1Gbps..100Gbps", or a list.
-Spec = str | Iterable[object]
+type Spec = str | Iterable[object]
 
 QUANTITIES: dict[str, tuple[Callable[[str], float], Callable[[float], str]]] = {
     "bandwidth": (units.parse_bandwidth, units.format_bandwidth),

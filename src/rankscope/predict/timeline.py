@@ -30,7 +30,7 @@ _FAVOURED = 8  # ranks of the critical path
 _COLLECTIVES = {"mpi_init", "mpi_finalize"} | {
     f"mpi_{prefix}{operation}" for operation in OPERATIONS for prefix in ("", "i")
 }
-Step = tuple[int, float, float, str]
+type Step = tuple[int, float, float, str]
 
 
 class Budget(NamedTuple):

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from typing import NamedTuple, Unpack
+lazy import shlex
 
 from rankscope.errors import InputError
 from rankscope.files import StrPath
@@ -68,8 +69,6 @@ def read_description(path: StrPath) -> list[JobSpec]:
 
     A delay is in flops, as for SimGrid, unless it has a unit of time.
     """
-    import shlex
-
     path = os.fspath(path)
     specs = []
     for number, line in TraceFile(path).lines():

@@ -8,6 +8,8 @@ from rankscope.predict.programs import with_computation_scaled
 from rankscope.predict.scenario import Scenario
 from rankscope.ranks import RankSet
 from rankscope.sim.simulate import ReplayResult
+lazy from rankscope.profile.model import read_profile
+lazy from rankscope.profile.queries import share_outside_mpi
 
 PERFECT_BALANCE = "perfect balance"
 _IDEAL = {"network/model": "ideal"}
@@ -22,13 +24,15 @@ def ideal_network(scenario: Scenario) -> WhatIf | None:
     """Let messages take no time. Wildcards may then match otherwise, and get stuck."""
     try:
         result = scenario._replace(cfg={**scenario.cfg, **_IDEAL}).replay()
-    except (DeadlockError, InputError):
+    except DeadlockError, InputError:
         return None
     return WhatIf("an ideal network", result.simulated_time)
 
 
 def _scaled(scenario: Scenario, change: str, factors: Sequence[float]) -> WhatIf:
-    programs = list(map(with_computation_scaled, scenario.trace.programs, factors))
+    programs = list(
+        map(with_computation_scaled, scenario.trace.programs, factors, strict=True)
+    )
     changed = scenario._replace(trace=scenario.trace._replace(programs=programs))
     return WhatIf(change, changed.replay().simulated_time)
 
@@ -54,9 +58,6 @@ def faster(
         raise InputError(
             cause, "Make one with 'rankscope record', and name its folder."
         )
-
-    from rankscope.profile.model import read_profile
-    from rankscope.profile.queries import share_outside_mpi
 
     shares = share_outside_mpi(read_profile(recording), target)
     saved = 1 - 1 / factor

@@ -12,6 +12,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
 from contextlib import contextmanager
 from typing import NamedTuple, cast
+lazy from concurrent.futures import ProcessPoolExecutor
+lazy from multiprocessing import get_context
 
 from rankscope.errors import InputError, RankscopeError, UnavailableError
 from rankscope.platform.model import Platform
@@ -95,8 +97,6 @@ class Replayer:
             self._abandon(running)
 
     def _abandon(self, futures: Iterable[Future[Timing | None]]) -> None:
-        from concurrent.futures import ProcessPoolExecutor
-
         # Our own pool is about to be killed, and on Python 3.11 it then prints a
         # traceback for a cancelled future.
         if not isinstance(self._executor, ProcessPoolExecutor):
@@ -127,9 +127,7 @@ def job_count(jobs: int | None) -> int:
     """Return ``jobs``, or by default the number of cores that we may use."""
     if jobs is not None and jobs < 1:
         raise InputError(f"cannot run {jobs} replays at once", "Give 1 or more.", "-j")
-    if hasattr(os, "sched_getaffinity"):
-        return jobs or len(os.sched_getaffinity(0))
-    return jobs or os.cpu_count() or 1
+    return jobs or os.process_cpu_count() or 1
 
 
 @contextmanager
@@ -141,9 +139,6 @@ def local_workers(jobs: int) -> Iterator[Executor | None]:
     if jobs <= 1:
         yield None
         return
-    from concurrent.futures import ProcessPoolExecutor
-    from multiprocessing import get_context
-
     lifeline = os.pipe()
     pool = ProcessPoolExecutor(jobs, get_context("fork"), _follow_parent, lifeline)
     try:

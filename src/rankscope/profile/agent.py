@@ -16,6 +16,7 @@ from rankscope.live import procfs
 from rankscope.profile.folder import FINISHED, UNFINISHED
 from rankscope.profile.reception import Reception
 from rankscope.profile.sampler import open_sampler
+lazy from rankscope.profile.attribution import attribute
 
 _LISTENER = 3
 _FIRST_GREETING = 10.0  # seconds to wait for it
@@ -71,8 +72,6 @@ def main(script: str, rate: str, method: str) -> None:
         reception.stop_listening()
         sampler.stop()
         reception.save()  # in case we are killed in the next step
-
-        from rankscope.profile.attribution import attribute
 
         attribute(sampler.capture, sampler.open_files())
         reception.save()

@@ -34,7 +34,7 @@ from rankscope.profile.capture import (
 from rankscope.profile.sampler import stamp_of
 from rankscope.profile.sources import keep_sources
 
-Build = tuple[str, str]  # a module's path and stamp
+type Build = tuple[str, str]  # a module's path and stamp
 
 _NEGLIGIBLE = 0.005  # of the samples
 

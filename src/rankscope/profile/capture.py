@@ -7,7 +7,7 @@ of the run. A capture needs neither the binaries nor the sources to be read.
 from collections import Counter
 from collections.abc import Hashable, Iterable
 from itertools import groupby
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 PROCEDURE, LOOP, INLINE, STATEMENT = KINDS = "procedure", "loop", "inline", "statement"
 PERF_EVENT, PTRACE = METHODS = "perf_event", "ptrace"
@@ -19,8 +19,6 @@ DEFAULT_SECONDS = 3.0  # for which a running job is sampled
 COMPLETE, PARTIAL = -1, -2
 # A launcher's helper, or a program that no MPI launcher has started.
 NO_RANK = -1
-
-_Key = TypeVar("_Key", bound=Hashable)
 
 
 class Code(NamedTuple):
@@ -86,14 +84,14 @@ class Threads(NamedTuple):
     is_main: bool
 
 
-class Table(Generic[_Key]):
+class Table[Key: Hashable]:
     """Numbers distinct values in the order in which they come."""
 
     def __init__(self) -> None:
-        self.values: list[_Key] = []
-        self._numbers: dict[_Key, int] = {}
+        self.values: list[Key] = []
+        self._numbers: dict[Key, int] = {}
 
-    def number(self, value: _Key) -> int:
+    def number(self, value: Key) -> int:
         number = self._numbers.get(value)
         if number is None:
             number = self._numbers[value] = len(self.values)
@@ -145,7 +143,7 @@ class Capture:
         if warning not in self.warnings:
             self.warnings.append(warning)
 
-    def merge(self, other: "Capture") -> None:
+    def merge(self, other: Capture) -> None:
         code = [self.code.number(each) for each in other.code.values]
         nodes: list[int] = []
         for parent, number in other.nodes.values:
@@ -162,7 +160,7 @@ class Capture:
             self.warn(warning)
 
 
-def folded(path: Iterable[_Key]) -> list[_Key]:
+def folded[Key: Hashable](path: Iterable[Key]) -> list[Key]:
     """Drop each round of a recursion that adds no call site to the path.
 
     All the sites remain, and each still follows one that really called it. Without
@@ -171,10 +169,10 @@ def folded(path: Iterable[_Key]) -> list[_Key]:
     sites = [site for site, _ in groupby(path)]
     if len(set(sites)) == len(sites):
         return sites
-    kept: list[_Key] = []
-    seen: set[_Key] = set()
+    kept: list[Key] = []
+    seen: set[Key] = set()
     # The sites since the last new one. A cycle among these can be cut at no loss.
-    recent: list[_Key] = []
+    recent: list[Key] = []
     for site in sites:
         if site not in seen:
             seen.add(site)

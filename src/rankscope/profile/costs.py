@@ -14,11 +14,11 @@ _TOTAL_BITS = 64
 _LANE_BYTES = 4
 
 
-def empty_lanes(ranks: int) -> "array[int]":
+def empty_lanes(ranks: int) -> array[int]:
     return array("I", bytes(_LANE_BYTES * ranks))
 
 
-def tally_of(lanes: "array[int]") -> int:
+def tally_of(lanes: array[int]) -> int:
     return int.from_bytes(lanes, "little") << _TOTAL_BITS | sum(lanes)
 
 
@@ -72,7 +72,7 @@ class Scale:
     def fraction(self, tally: int) -> float:
         return total(tally) / (self.samples or 1)
 
-    def lanes(self, tally: int) -> "array[int]":
+    def lanes(self, tally: int) -> array[int]:
         """Return each rank's samples, in the order of ``ranks``."""
         size = _LANE_BYTES * len(self.ranks)
         return array("I", (tally >> _TOTAL_BITS).to_bytes(size, "little"))

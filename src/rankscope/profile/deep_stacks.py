@@ -15,7 +15,7 @@ from rankscope.binary import abi_x86_64 as abi
 from rankscope.binary.address_space import PAGE
 from rankscope.binary.unwind import Site, Unwinder
 
-Path = tuple[Site, ...]
+type Path = tuple[Site, ...]
 
 _BULK = 1 << 20  # bytes that are read in one piece, as deep recursion needs them all
 _READINGS_PER_CHANGE = 4

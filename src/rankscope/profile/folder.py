@@ -8,6 +8,8 @@ from rankscope.files import StrPath
 from rankscope.profile.capture import Capture
 from rankscope.profile.storage import read_capture
 from rankscope.record.folder import read_manifest
+lazy from rankscope.live.problems import fold_hosts
+lazy from rankscope.profile.attribution import attribute
 
 PROFILE = "profile.json.gz"
 # While the job runs: one file for each host, which is renamed when it is whole.
@@ -39,8 +41,6 @@ def merged(files: Sequence[str]) -> Capture:
         total = total or capture
     assert total
     if cut:
-        from rankscope.live.problems import fold_hosts
-
         total.warn(
             f"the sampler on {fold_hosts(cut)} did not finish, "
             "so the last seconds of the run are missing"
@@ -57,8 +57,6 @@ def load_capture(path: StrPath) -> Capture:
     read_manifest(path)
     if not (files := host_files(path)):
         raise _unsampled(path)
-
-    from rankscope.profile.attribution import attribute
 
     capture = merged(files)
     attribute(capture)

@@ -3,7 +3,6 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
-from typing import TYPE_CHECKING, TypeVar
 
 from rankscope.errors import InputError, UsageError, suggest
 from rankscope.files import StrPath
@@ -24,11 +23,8 @@ from rankscope.profile.costs import Row, Scale
 from rankscope.profile.folder import load_capture
 from rankscope.ranks import RankSet
 from rankscope.units import format_time
-
-if TYPE_CHECKING:
-    from rankscope.live.jobs import Job
-
-_Key = TypeVar("_Key", bound=Hashable)
+lazy from rankscope.live.jobs import Job, find_job
+lazy from rankscope.profile.attach import sample_job
 
 
 class Profile:
@@ -53,7 +49,7 @@ class Profile:
         self.scale = Scale(self.ranks, self.samples, capture.rate)
         self._vector_bits = speller.vector_bits()
 
-    def only(self, ranks: RankSet | str) -> "Profile":
+    def only(self, ranks: RankSet | str) -> Profile:
         """Return the profile of some of the ranks, such as ``"0-3"``."""
         return Profile(self.capture, _rank_set(ranks))
 
@@ -86,9 +82,11 @@ class Profile:
             "--rate.\nTo see where a job waits, use 'rankscope stacks'."
         )
 
-    def tallies(self, keys: Callable[[CallPath], Iterable[_Key]]) -> dict[_Key, int]:
+    def tallies[Key: Hashable](
+        self, keys: Callable[[CallPath], Iterable[Key]]
+    ) -> dict[Key, int]:
         """Add each path to each of its keys, once however often it has them."""
-        sums: Counter[_Key] = Counter()
+        sums: Counter[Key] = Counter()
         for path in self.paths:
             for key in set(keys(path)):
                 sums[key] += path.tally
@@ -134,7 +132,7 @@ def read_profile(path: StrPath, ranks: RankSet | str | None = None) -> Profile:
 
 
 def profile_job(
-    job: "Job | str | int | None" = None,
+    job: Job | str | int | None = None,
     seconds: float = DEFAULT_SECONDS,
     *,
     rate: float = DEFAULT_RATE,
@@ -142,8 +140,5 @@ def profile_job(
     ranks: RankSet | str | None = None,
 ) -> Profile:
     """Sample a running job on all its hosts. Any process will do as a job of one."""
-    from rankscope.live.jobs import Job, find_job
-    from rankscope.profile.attach import sample_job
-
     found = job if isinstance(job, Job) else find_job(job, any_program=True)
     return Profile(sample_job(found, seconds, rate, method, _rank_set(ranks)))

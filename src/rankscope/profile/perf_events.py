@@ -39,7 +39,7 @@ _TRAILER = 16  # the thread and the time, which end every record but a sample
 _HEAD, _TAIL = 128, 129  # words of a ring's first page
 
 # A record's time, kind, process, thread, and what else its kind has.
-Record = tuple[int, int, int, int, object]
+type Record = tuple[int, int, int, int, object]
 
 _libc = ctypes.CDLL(None, use_errno=True)
 

@@ -4,7 +4,7 @@ import os
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Protocol, Self
+from typing import Protocol, Self
 
 from rankscope.binary.address_space import Module, Modules
 from rankscope.binary.elf import ElfFile
@@ -22,9 +22,9 @@ from rankscope.profile.capture import (
     Code,
     Host,
 )
-
-if TYPE_CHECKING:
-    from rankscope.binary.unwind import Site
+lazy from rankscope.binary.unwind import Site
+lazy from rankscope.profile.perf_sampler import PerfSampler, refusal
+lazy from rankscope.profile.ptrace_sampler import PtraceSampler
 
 LOWEST_RATE, HIGHEST_RATE = 1, 10_000
 _LOADERS_START = 64  # bytes of code
@@ -48,7 +48,7 @@ def _size_and_date(elf: ElfFile) -> str:
     return f"{status.st_size}@{status.st_mtime_ns}"
 
 
-def is_loaders_start(site: "Site") -> bool:
+def is_loaders_start(site: Site) -> bool:
     """Whether a process begins here. The loader has no unwind rule that says so."""
     module = site.module
     if module is None or module.elf is None or not module.name.startswith("ld-"):
@@ -155,7 +155,7 @@ class Sampler(ABC):
             if module.elf and _size_and_date(module.elf) == written
         }
 
-    def code_number(self, site: "Site") -> int:
+    def code_number(self, site: Site) -> int:
         module = site.module
         if module is None or not (module.elf or os.path.isabs(module.path)):
             return self.capture.code.number(UNKNOWN_CODE)
@@ -166,13 +166,13 @@ class Sampler(ABC):
                 self._written[module] = _size_and_date(module.elf)
         return self.capture.code.number(Code(module.path, stamp, site.link_address))
 
-    def callers_node(self, callers: "Sequence[Site]", complete: bool) -> int:
+    def callers_node(self, callers: Sequence[Site], complete: bool) -> int:
         """Return the node of some frames, which come innermost first."""
         numbers = {site: self.code_number(site) for site in set(callers)}
         path = map(numbers.__getitem__, reversed(callers))
         return self.capture.add_path(COMPLETE if complete else PARTIAL, path)
 
-    def node_of(self, sites: "Sequence[Site]", complete: bool) -> int:
+    def node_of(self, sites: Sequence[Site], complete: bool) -> int:
         callers = self.callers_node(sites[1:], complete)
         return self.capture.nodes.number((callers, self.code_number(sites[0])))
 
@@ -188,8 +188,6 @@ class Sampler(ABC):
 
 def open_sampler(rate: float = DEFAULT_RATE, method: str | None = None) -> Sampler:
     """Return a sampler that uses ``method``: by default perf_event, or else ptrace."""
-    from rankscope.profile.perf_sampler import PerfSampler, refusal
-
     check_settings(rate, method)
     name, cause = os.uname().nodename, ""
     if method != PTRACE:
@@ -199,6 +197,4 @@ def open_sampler(rate: float = DEFAULT_RATE, method: str | None = None) -> Sampl
             if method == PERF_EVENT:
                 raise refusal(error) from None
             cause = refusal(error).cause
-    from rankscope.profile.ptrace_sampler import PtraceSampler
-
     return PtraceSampler(rate, Host(name, PTRACE, refusal=cause))

@@ -54,7 +54,7 @@ def read_capture(path: StrPath) -> Capture:
     except OSError as error:
         cause = f"cannot read the profile: {error.strerror}"
         raise InputError(cause, "Check the path.", os.fspath(path)) from None
-    except (zlib.error, ValueError, RecursionError):
+    except zlib.error, ValueError, RecursionError:
         raise _foreign().at(os.fspath(path)) from None
     except InputError as error:
         raise error.at(os.fspath(path)) from None
@@ -113,7 +113,7 @@ def from_json(document: Any) -> Capture:
         for file, (lines, is_newer) in document["sources"].items():
             text = {_whole(number): _text(line) for number, line in lines}
             capture.sources[file] = Source(text, bool(is_newer))
-    except (ValueError, TypeError, LookupError, AttributeError):
+    except ValueError, TypeError, LookupError, AttributeError:
         raise _damaged("its tables do not fit together") from None
     return capture
 

@@ -23,7 +23,7 @@ class _Member(NamedTuple):
 
 
 # A scope, and the statement of the call between it and its parent in the tree.
-_Edge = tuple[int, int | None]
+type _Edge = tuple[int, int | None]
 
 
 class Node:
@@ -54,7 +54,7 @@ class Node:
         return self._profile.scale.seconds(self._tally)
 
     @cached_property
-    def children(self) -> "list[Node]":
+    def children(self) -> list[Node]:
         scopes, step = self._profile.scopes, self._direction
         groups: dict[_Edge, list[_Member]] = {}
         for path, at, is_own in self._members:

@@ -6,9 +6,12 @@ import shlex
 import shutil
 import subprocess
 from pathlib import Path
+lazy import tempfile
+lazy from concurrent.futures import ThreadPoolExecutor
 
 from rankscope.cache import cache_folder
 from rankscope.errors import UnavailableError
+lazy from rankscope.record.generate import entry_point_source
 
 LIBRARY_NAME = "librankscope.so"
 CORE = Path(__file__).with_name("preload")
@@ -60,11 +63,6 @@ def _wraps_mpi(compiler: str) -> bool:
 
 def build_library(library: Path, flags: tuple[str, ...] = ()) -> None:
     """Build it beside its place and then move it there, for jobs may start together."""
-    import tempfile
-    from concurrent.futures import ThreadPoolExecutor
-
-    from rankscope.record.generate import entry_point_source
-
     compiler = [*find_compiler(), *_FLAGS, *flags]
     # The core is one translation unit, so that the path of a call is inlined.
     core = "".join(f'#include "{path.name}"\n' for path in sorted(CORE.glob("*.c")))

@@ -36,7 +36,7 @@ class Header(NamedTuple):
 class Stream(NamedTuple):
     """What one rank recorded."""
 
-    program: "Program"
+    program: Program
     calls: Counter[str]
     omissions: Counter[tuple[int, str]]  # by ``enum omission`` and call
     elapsed: float | None  # from MPI_Init to MPI_Finalize, if it got that far

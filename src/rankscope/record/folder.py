@@ -2,6 +2,7 @@
 
 import os
 from typing import Any
+lazy import json
 
 from rankscope.errors import InputError, newer_format
 from rankscope.files import StrPath, read_text, write_text
@@ -52,14 +53,10 @@ def create_folder(path: StrPath, command: list[str]) -> None:
 
 
 def write_manifest(path: StrPath, manifest: dict[str, Any]) -> None:
-    import json
-
     write_text(os.path.join(path, MANIFEST), json.dumps(manifest) + "\n")
 
 
 def read_manifest(path: StrPath) -> dict[str, Any]:
-    import json
-
     if not is_recording(path):
         cause = f"not a recording: there is no {MANIFEST} here"
         remedy = "Make one with:  rankscope record -o DIR -- mpirun ..."
@@ -71,7 +68,7 @@ def read_manifest(path: StrPath) -> dict[str, Any]:
             raise ValueError
         if manifest["version"] > VERSION:
             raise newer_format("recording", manifest["version"], VERSION).at(where)
-    except (ValueError, TypeError, KeyError, RecursionError):
+    except ValueError, TypeError, KeyError, RecursionError:
         raise damaged("it is not a recording's manifest").at(where) from None
     return manifest
 

@@ -73,7 +73,7 @@ class RunningJob:
         code = self._process.returncode
         return 128 - code if code < 0 else code
 
-    def __enter__(self) -> "RunningJob":
+    def __enter__(self) -> RunningJob:
         return self
 
     def __exit__(self, *_: object) -> None:

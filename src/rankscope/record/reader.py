@@ -113,7 +113,7 @@ def read_streams(path: StrPath, keeps_actions: bool = True) -> Contents:
 def _reading_manifest(path: StrPath) -> Iterator[None]:
     try:
         yield
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         where = os.path.join(path, folder.MANIFEST)
         raise folder.damaged("an entry has the wrong form").at(where) from None
 

@@ -10,6 +10,8 @@ from rankscope.files import StrPath
 from rankscope.record import folder
 from rankscope.record.launch import RunningJob
 from rankscope.record.preloading import prepare
+lazy from rankscope.record.reader import read_streams
+lazy from rankscope.record.sites import find_sources
 
 NO_RANKS = (
     "no MPI calls were recorded: no process called MPI_Init in a shared library,"
@@ -57,9 +59,6 @@ def record(
 
 def close_recording(path: StrPath, exit_status: int) -> Recorded:
     """Store checksums and source lines, while the binaries are still those that ran."""
-    from rankscope.record.reader import read_streams
-    from rankscope.record.sites import find_sources
-
     contents = read_streams(path, keeps_actions=False)
     sources = find_sources(contents.tables.sites)
     closing = {

@@ -7,11 +7,14 @@ from itertools import groupby
 from rankscope.errors import RankscopeError
 from rankscope.record.tables import RawSite
 from rankscope.trace.model import Site
+lazy from rankscope.binary.elf import ElfFile
+lazy from rankscope.binary.signatures import without_signature
+lazy from rankscope.binary.symbolise import Symboliser
 
 # A module's path and build id, and an address in it.
-Address = tuple[str, str, int]
+type Address = tuple[str, str, int]
 # A file, a line and a function.
-Source = tuple[str | None, int | None, str | None]
+type Source = tuple[str | None, int | None, str | None]
 
 
 def address_of(site: RawSite) -> Address:
@@ -38,10 +41,6 @@ def find_sources(sites: Iterable[RawSite]) -> dict[Address, Source]:
 def _search_module(
     path: str, build_id: str, addresses: Iterable[Address]
 ) -> Iterator[tuple[Address, Source]]:
-    from rankscope.binary.elf import ElfFile
-    from rankscope.binary.signatures import without_signature
-    from rankscope.binary.symbolise import Symboliser
-
     try:
         with ElfFile(path) as module:
             status = os.fstat(module.descriptor)
@@ -59,5 +58,5 @@ def _search_module(
                 caller = frames[-1]
                 function = caller.function and without_signature(caller.function)
                 yield address, (caller.file, caller.line, function)
-    except (RankscopeError, ValueError):
+    except RankscopeError, ValueError:
         return  # the module and the address still say where

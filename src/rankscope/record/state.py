@@ -18,9 +18,9 @@ ANY = -1  # a wildcard source or tag
 NOBODY = -2  # MPI_PROC_NULL, or the root of a collective that has none
 OUTSIDER = -3  # a process of another job
 
-Phase = Literal["initializing", "running", "finalizing", "finalized", "unobserved"]
-Kind = Literal["send", "receive", "probe", "collective", "neighborhood"]
-Mode = Literal["standard", "synchronous", "buffered"]
+type Phase = Literal["initializing", "running", "finalizing", "finalized", "unobserved"]
+type Kind = Literal["send", "receive", "probe", "collective", "neighborhood"]
+type Mode = Literal["standard", "synchronous", "buffered"]
 
 
 class Collective(NamedTuple):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from rankscope.record.folder import damaged
 from rankscope.trace.collective import OPERATIONS, Collective
 
-Run = tuple[int, int, int]  # how many ranks, the first, and the step between them
+type Run = tuple[int, int, int]  # how many ranks, the first, and the step between them
 
 _OUTSIDER = -3
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from rankscope.record.state import ANY, NOBODY, Channel, Operation, RankState
 from rankscope.trace.model import Site
 
-Route = tuple[int, int, int]  # a rank, its peer and their communicator
+type Route = tuple[int, int, int]  # a rank, its peer and their communicator
 
 
 class Unreceived(NamedTuple):

@@ -5,7 +5,7 @@ import shlex
 import zlib
 from codecs import BOM_UTF8
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from rankscope.errors import DeadlockError, UsageError
 from rankscope.predict.explain import explain_scenario
@@ -15,12 +15,13 @@ from rankscope.predict.timeline import Budget, Timeline, build_timeline
 from rankscope.ranks import RankSet
 from rankscope.record import folder
 from rankscope.sim.simulate import Progress
-
-if TYPE_CHECKING:
-    from rankscope.live.model import Stacks
-    from rankscope.live.why.model import Diagnosis
-    from rankscope.profile.model import Profile
-    from rankscope.waitfor import Verdict
+lazy from rankscope.live.model import Stacks
+lazy from rankscope.live.saved import load
+lazy from rankscope.live.why.model import Diagnosis
+lazy from rankscope.live.why.saved import load_diagnosis
+lazy from rankscope.profile.folder import has_profile
+lazy from rankscope.profile.model import Profile, read_profile
+lazy from rankscope.waitfor import Verdict
 
 # Even if none of it compresses, this much keeps a page under 10 MB.
 PAGE_BUDGET = Budget(spans=400_000, messages=50_000)
@@ -44,10 +45,10 @@ class Contents(NamedTuple):
     command: str = ""
     explanation: Explanation | None = None
     timeline: Timeline | None = None
-    profile: "Profile | None" = None
-    stacks: "Stacks | None" = None
-    verdict: "Verdict | None" = None
-    diagnosis: "Diagnosis | None" = None
+    profile: Profile | None = None
+    stacks: Stacks | None = None
+    verdict: Verdict | None = None
+    diagnosis: Diagnosis | None = None
 
 
 def read_contents(path: str, request: Request) -> Contents:
@@ -83,8 +84,6 @@ def _refuse_replay_options(path: str, request: Request) -> None:
 
 
 def _recording(path: str, request: Request) -> Contents:
-    from rankscope.profile.folder import has_profile
-
     words = folder.read_manifest(path).get("command")
     command = shlex.join(map(str, words)) if isinstance(words, list) else ""
     contents = Contents(path, "recording", 0, [], command)
@@ -122,8 +121,6 @@ def _replayed(contents: Contents, request: Request) -> Contents:
 
 
 def _with_profile(contents: Contents) -> Contents:
-    from rankscope.profile.model import read_profile
-
     profile = read_profile(contents.path)
     return contents._replace(
         profile=profile,
@@ -134,9 +131,6 @@ def _with_profile(contents: Contents) -> Contents:
 
 
 def _snapshot(path: str) -> Contents:
-    from rankscope.live.saved import load
-    from rankscope.live.why.saved import load_diagnosis
-
     stacks, diagnosis = load(path), load_diagnosis(path)
     problems = [*stacks.problems, *(diagnosis.problems if diagnosis else ())]
     return Contents(

@@ -118,8 +118,8 @@ def proc_summary(table: ProcessTable, columns: list[tuple[str, str]]) -> Iterato
         [printable(str(_COLUMNS[key](row))) for key, _ in columns] for row in table.rows
     ]
     widths = [max(map(len, cells)) for cells in zip(headings, *rows, strict=True)]
-    yield "  ".join(map(str.ljust, headings, widths)).rstrip()
-    yield from ("  ".join(map(str.rjust, row, widths)) for row in rows)
+    yield "  ".join(map(str.ljust, headings, widths, strict=True)).rstrip()
+    yield from ("  ".join(map(str.rjust, row, widths, strict=True)) for row in rows)
 
 
 def mpi_watch(table: ProcessTable, ranks: RankSet | None) -> str:

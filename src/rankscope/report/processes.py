@@ -1,14 +1,12 @@
 """Tables of jobs, and of the processes of a job's ranks."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rankscope.live.jobs import Job
 from rankscope.ranks import RankSet
 from rankscope.report.terminal import PLAIN, Palette, table
 from rankscope.units import format_size
-
-if TYPE_CHECKING:
-    from rankscope.live.processes import ProcessTable, RankProcess
+lazy from rankscope.live.processes import ProcessTable, RankProcess
 
 _LONGEST_COMMAND = 60
 _MARK = "*"
@@ -48,8 +46,8 @@ def jobs_text(jobs: list[Job]) -> str:
     return "\n".join(table(rows, "<<>><")) + "\n"
 
 
-def processes_json(processes: "ProcessTable") -> dict[str, Any]:
-    def row_json(row: "RankProcess") -> dict[str, Any]:
+def processes_json(processes: ProcessTable) -> dict[str, Any]:
+    def row_json(row: RankProcess) -> dict[str, Any]:
         inside = None if row.call is None else bool(row.call)
         return row._asdict() | {"call": row.call or None, "in_mpi": inside}
 
@@ -61,7 +59,7 @@ def processes_json(processes: "ProcessTable") -> dict[str, Any]:
     }
 
 
-def processes_text(processes: "ProcessTable", paint: Palette = PLAIN) -> str:
+def processes_text(processes: ProcessTable, paint: Palette = PLAIN) -> str:
     rows = [["RANK", "HOST", "PID", "STATE", "CPU ", "MEMORY ", "CORE", "MPI CALL"]]
     for row in processes.rows:
         cells = {

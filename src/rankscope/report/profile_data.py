@@ -18,7 +18,7 @@ from rankscope.report.scopes import Wording
 from rankscope.report.terminal import printable
 from rankscope.report.tree import Visit
 
-Record = dict[str, Any]
+type Record = dict[str, Any]
 
 
 def profile_json(profile: Profile) -> Record:

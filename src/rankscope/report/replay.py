@@ -1,15 +1,12 @@
 """A prediction, for people and as JSON."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from rankscope.ranks import RankSet
 from rankscope.report.terminal import PLAIN, Palette, table
 from rankscope.sim.simulate import ReplayResult
 from rankscope.units import counted, format_size, format_time
-
-if TYPE_CHECKING:
-    from rankscope.predict.together import JobOutcome
+lazy from rankscope.predict.together import JobOutcome
 
 SLOWEST = 3
 
@@ -76,7 +73,7 @@ def replay_text(result: ReplayResult, paint: Palette = PLAIN) -> str:
     return "\n\n".join("\n".join(lines) for lines in sections)
 
 
-def together_text(outcomes: "Sequence[JobOutcome]", paint: Palette = PLAIN) -> str:
+def together_text(outcomes: Sequence[JobOutcome], paint: Palette = PLAIN) -> str:
     end = max(outcome.together.simulated_time for outcome in outcomes)
     rows = [["Job", "ranks", "start", "finish", "duration", "alone", "slowdown"]]
     for outcome in outcomes:
@@ -99,7 +96,7 @@ def together_text(outcomes: "Sequence[JobOutcome]", paint: Palette = PLAIN) -> s
     return "\n\n".join("\n".join(lines) for lines in sections)
 
 
-def together_json(outcomes: "Sequence[JobOutcome]") -> dict[str, object]:
+def together_json(outcomes: Sequence[JobOutcome]) -> dict[str, object]:
     results = [outcome.together for outcome in outcomes]
     return {
         "simulated_time": max(result.simulated_time for result in results),

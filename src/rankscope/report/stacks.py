@@ -41,7 +41,7 @@ class Share(NamedTuple):
     ranks: RankSet
     variables: tuple[Variable, ...] = ()
 
-    def united(self, other: "Share") -> "Share":
+    def united(self, other: Share) -> Share:
         variables = united_variables(self.variables + other.variables)
         return Share(self.ranks | other.ranks, variables)
 
@@ -87,7 +87,7 @@ def _frames(each: StackClass) -> tuple[Frame, ...]:
     return each.frames if each.complete else (_LOST_CALLERS, *each.frames)
 
 
-_Node = tree.Node[Frame | Cycle, Share]
+type _Node = tree.Node[Frame | Cycle, Share]
 
 
 def stack_tree(

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Any
+lazy import json
 
 from rankscope.binary.scopes import Inline, Loop, Range, Scope, Statement, join_ranges
 from rankscope.binary.structure import Procedure, Structure
@@ -80,8 +81,6 @@ def _addresses(ranges: list[Range]) -> str:
 
 def json_text(structure: Structure) -> Iterator[str]:
     """Yield one JSON object in pieces, so that it is never all in memory."""
-    import json
-
     head = {
         "binary": structure.path,
         "build_id": structure.build_id,

@@ -32,5 +32,6 @@ def table(rows: Sequence[Sequence[str]], align: str, indent: int = 0) -> list[st
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     formats = [f"{side}{width}" for side, width in zip(align, widths, strict=False)]
     return [
-        " " * indent + "  ".join(map(format, row, formats)).rstrip() for row in cells
+        " " * indent + "  ".join(map(format, row, formats, strict=True)).rstrip()
+        for row in cells
     ]

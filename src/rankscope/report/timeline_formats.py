@@ -22,7 +22,7 @@ _PAJE_EVENTS = {
     "EndLink": "Time Type Container Value EndContainer Key",
 }
 _CREATE, _DESTROY, _PUSH, _POP, _START_LINK, _END_LINK = range(3, 9)
-_Dated = tuple[float, str]
+type _Dated = tuple[float, str]
 
 
 def _shown_messages(timeline: Timeline, rank: int) -> Iterator[Message]:

@@ -6,16 +6,12 @@ for visit in walk(roots, order=lambda node: -node.value):
 """
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import Any, Generic, NamedTuple, TypeVar
-
-K = TypeVar("K", bound=Hashable)
-V = TypeVar("V")
-N = TypeVar("N")
+from typing import Any, NamedTuple
 
 _LONGEST_CYCLE = 12
 
 
-class Node(Generic[K, V]):
+class Node[K: Hashable, V]:
     """``value`` sums the paths through a node, and ``own`` those that end in it."""
 
     __slots__ = ("children", "key", "own", "value")
@@ -27,7 +23,7 @@ class Node(Generic[K, V]):
         self.children: dict[K, Node[K, V]] = {}
 
 
-def merge(
+def merge[K: Hashable, V](
     paths: Iterable[tuple[Sequence[K], V]], add: Callable[[V, V], V]
 ) -> list[Node[K, V]]:
     """Return the roots of the tree in which paths share their common beginnings."""
@@ -46,13 +42,13 @@ def merge(
     return list(roots.values())
 
 
-class Visit(Generic[N]):
+class Visit[N]:
     """A node, and where it stands among those that are walked."""
 
     __slots__ = ("depth", "is_last", "is_only", "node", "parent")
 
     def __init__(
-        self, node: N, parent: "Visit[N] | None", is_last: bool, is_only: bool
+        self, node: N, parent: Visit[N] | None, is_last: bool, is_only: bool
     ) -> None:
         self.node = node
         self.parent = parent
@@ -65,7 +61,7 @@ def _own_children(node: Any) -> Any:
     return node.children.values()
 
 
-def walk(
+def walk[N](
     roots: Iterable[N],
     order: Callable[[N], Any] | None = None,
     children: Callable[[N], Iterable[N]] = _own_children,
@@ -88,7 +84,7 @@ def walk(
         push(children(visit.node), visit)
 
 
-def guides(visit: Visit[N]) -> str:
+def guides[N](visit: Visit[N]) -> str:
     """Return the lines that lead to a node, such as ``│  └─ ``. Roots have none."""
     if visit.parent is None:
         return ""

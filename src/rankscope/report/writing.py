@@ -10,6 +10,8 @@ from rankscope.predict.scenario import Options
 from rankscope.ranks import RankSet
 from rankscope.report.contents import Contents, Request, read_contents
 from rankscope.sim.simulate import Progress
+lazy from rankscope.report.html.page import page
+lazy from rankscope.report.timeline_formats import paje, perfetto
 
 SUFFIXES = {"html": ".html", "perfetto": ".perfetto.json", "paje": ".paje"}
 _FORMATS = {".json": "perfetto", ".paje": "paje", ".trace": "paje"}
@@ -56,14 +58,10 @@ def write_report(
 
 def _pieces(contents: Contents, format: str) -> Iterable[str]:
     if format == "html":
-        from rankscope.report.html.page import page
-
         return [page(contents)]
     if contents.timeline is None:
         cause = "there is no timeline: this holds no MPI calls to replay"
         remedy = "Give a trace, or a recording of an MPI job."
         raise InputError(cause, remedy, contents.path)
-
-    from rankscope.report.timeline_formats import paje, perfetto
 
     return (paje if format == "paje" else perfetto)(contents.timeline)

@@ -8,7 +8,7 @@ from rankscope.errors import InputError, suggest
 from rankscope.units import parse_size, parse_speed, parse_time
 
 # Rows of (bound, constant, per byte). The last with a bound below the size holds.
-Table = tuple[tuple[float, float, float], ...]
+type Table = tuple[tuple[float, float, float], ...]
 
 
 def _number(text: str) -> float:
@@ -100,7 +100,7 @@ class Settings(NamedTuple):
     send_buffer: float = 0
     connect_delay: float = 0
     is_ideal: bool = False  # messages take no time
-    within_host: "Settings | None" = None  # for messages between ranks on one host
+    within_host: Settings | None = None  # for messages between ranks on one host
 
 
 _OPTIONS: dict[str, tuple[str, Callable[[str], object]]] = {

@@ -14,8 +14,9 @@ from rankscope.sim.process import Instance
 from rankscope.sim.settings import canonical_options, check_values, make_settings
 from rankscope.trace.model import Trace
 from rankscope.units import counted, parse_bandwidth, parse_time
+lazy from rankscope.sim.stuck import diagnose
 
-Progress = Callable[[int, int], object]
+type Progress = Callable[[int, int], object]
 """Called now and then with the number of actions done, and their total."""
 
 _LOOPBACK_BANDWIDTH, _LOOPBACK_LATENCY = "network/loopback-bw", "network/loopback-lat"
@@ -103,8 +104,6 @@ def simulate(
         warnings = [*job.trace.warnings, *platform.warnings, *planner.fallbacks]
         if not job.trace.is_cut:
             if not all(process.has_ended() for process in processes):
-                from rankscope.sim.stuck import diagnose
-
                 raise diagnose(instance, processes, left)
             warnings += _unreceived(job.trace, left)
         results.append(_result(job, instance, platform, options, planner, warnings))

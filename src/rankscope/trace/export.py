@@ -4,6 +4,8 @@ import os
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from itertools import islice
+lazy import gzip
+lazy import tempfile
 
 from rankscope.errors import InputError
 from rankscope.files import StrPath, replacing
@@ -157,8 +159,6 @@ class Exporter:
 
 def write_merged(exporter: Exporter, path: StrPath) -> None:
     """Write one file for all ranks, gzipped if its name ends in ``.gz``."""
-    import gzip
-
     opener = gzip.open if os.fspath(path).endswith(".gz") else open
     with replacing(path) as draft, opener(draft, "wt", encoding="utf-8") as file:
         file.writelines(exporter.merged())
@@ -166,8 +166,6 @@ def write_merged(exporter: Exporter, path: StrPath) -> None:
 
 def write_folder(exporter: Exporter, path: StrPath) -> None:
     """Write a new folder with a file per rank, and the list that ``smpirun`` takes."""
-    import tempfile
-
     if os.path.exists(path) and (not os.path.isdir(path) or os.listdir(path)):
         raise InputError("this already exists", "Name a new folder.", os.fspath(path))
     parent = os.path.dirname(os.path.abspath(path))

@@ -4,6 +4,8 @@ import io
 import os
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
+lazy import gzip
+lazy import zlib
 
 from rankscope.errors import InputError
 from rankscope.trace.model import MAX_TRACE_RANKS
@@ -39,9 +41,6 @@ class TraceFile(NamedTuple):
         return open(self.path, "rb", buffering=0)
 
     def _inflated(self, stream: BinaryIO) -> Iterator[bytes]:
-        import gzip
-        import zlib
-
         try:
             with gzip.open(stream) as text:
                 yield from self._cut(text.read(_BLOCK), text)
@@ -50,7 +49,7 @@ class TraceFile(NamedTuple):
             raise InputError(cause, "Copy or compress it again.", self.path) from None
 
     def _cut(
-        self, text: bytes, stream: "BinaryIO | io.BufferedIOBase"
+        self, text: bytes, stream: BinaryIO | io.BufferedIOBase
     ) -> Iterator[bytes]:
         if b"\0" in text:
             remedy = "Give a SimGrid trace as plain UTF-8 text, gzipped or not."

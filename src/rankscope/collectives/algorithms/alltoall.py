@@ -12,7 +12,7 @@ from rankscope.collectives.algorithms.patterns import (
 from rankscope.collectives.registry import POWER_OF_TWO, algorithm
 from rankscope.collectives.schedule import Schedule
 
-Partners = Callable[[Schedule], Iterator[tuple[int, int]]]
+type Partners = Callable[[Schedule], Iterator[tuple[int, int]]]
 
 
 @algorithm("alltoall", "default", selects=True)

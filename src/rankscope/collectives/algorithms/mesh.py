@@ -6,7 +6,7 @@ from rankscope.collectives.registry import Need, algorithm
 from rankscope.collectives.schedule import Schedule
 
 # A phase has the peers, and the ranks whose blocks this rank holds as it starts.
-Phase = tuple[list[int], range]
+type Phase = tuple[list[int], range]
 
 
 def _row_length(size: int) -> int:

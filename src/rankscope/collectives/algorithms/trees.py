@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from rankscope.collectives.schedule import Schedule
 
-Links = tuple[list[int], list[int]]
+type Links = tuple[list[int], list[int]]
 
 
 def links(comm: Schedule, shape: Callable[..., Links], *options: int) -> Links:

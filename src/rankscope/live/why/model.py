@@ -8,7 +8,7 @@ from rankscope.ranks import RankSet
 from rankscope.record.state import RankState
 from rankscope.waitfor import Verdict, Wait
 
-Activity = Literal[
+type Activity = Literal[
     "moving",  # its MPI calls return
     "working",  # in one call, but it computes or moves data, or has had no time to
     "blocked",  # in one call, with nothing to do

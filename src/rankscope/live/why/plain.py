@@ -1,12 +1,11 @@
 """Turn named tuples into JSON's values, and back by their annotations."""
 
-import types
 from collections.abc import Sequence
 from functools import cache
 from typing import (
     Any,
     Literal,
-    TypeVar,
+    TypeAliasType,
     Union,
     cast,
     get_args,
@@ -16,7 +15,6 @@ from typing import (
 
 from rankscope.ranks import RankSet
 
-_Record = TypeVar("_Record")
 _fields = cache(get_type_hints)
 
 
@@ -30,14 +28,16 @@ def to_plain(value: Any) -> Any:
     return list(map(to_plain, value)) if isinstance(value, list | tuple) else value
 
 
-def from_plain(kind: type[_Record], data: object) -> _Record:
+def from_plain[Record](kind: type[Record], data: object) -> Record:
     """Raises ``TypeError`` or ``ValueError`` if the data is not of that kind."""
-    return cast(_Record, _rebuilt(kind, data))
+    return cast(Record, _rebuilt(kind, data))
 
 
 def _rebuilt(kind: Any, data: Any) -> Any:
+    if isinstance(kind, TypeAliasType):
+        kind = kind.__value__
     origin, parts = get_origin(kind), get_args(kind)
-    if origin in (Union, types.UnionType):  # always of one type and None
+    if origin is Union:  # always of one type and None
         return None if data is None else _rebuilt(parts[0], data)
     if origin is Sequence and isinstance(data, dict):
         return range(*(_rebuilt(int, data.get(x)) for x in ("start", "stop", "step")))

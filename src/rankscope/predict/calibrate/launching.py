@@ -23,7 +23,7 @@ MARKER = "@rankscope "
 FINALIZE_PATIENCE = 5  # seconds; the results are whole even if MPI_Finalize hangs
 SOURCE = Path(__file__).with_name("benchmark.c")
 
-Progress = Callable[[float, float], object]
+type Progress = Callable[[float, float], object]
 
 _LAUNCHERS = ("mpirun", "mpiexec", "orterun", "prterun")
 _DEBIAN_COMPILERS = {"orterun": "mpicc.openmpi", "mpiexec.hydra": "mpicc.mpich"}
@@ -133,9 +133,7 @@ def _run(command: list[str], log: str, progress: Progress | None) -> list[str]:
     return results
 
 
-def _follow(
-    job: "subprocess.Popen[bytes]", log: str, progress: Progress | None
-) -> None:
+def _follow(job: subprocess.Popen[bytes], log: str, progress: Progress | None) -> None:
     """Wait for the job, which may first sit in a queue for as long as it takes."""
     results: list[str] = []
     while job.poll() is None and "end" not in results and "alone" not in results:

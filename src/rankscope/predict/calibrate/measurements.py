@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from rankscope.errors import UnavailableError
 
-Timings = dict[int, float]  # seconds for each message size, in ascending order
+type Timings = dict[int, float]  # seconds for each message size, in ascending order
 
 LONG_TRIAL = 0.5e-3  # seconds
 
@@ -52,7 +52,7 @@ def read_measurements(results: list[str]) -> Measurements:
             between=_read_path(facts["between"]),
             within=_read_path(facts["within"]),
         )
-    except (IndexError, ValueError):
+    except IndexError, ValueError:
         cause = "the benchmark's output came back garbled"
         remedy = "Leave out launcher options that reformat it, such as --xml."
         raise UnavailableError(cause, remedy) from None

@@ -1,7 +1,6 @@
 """The opening section: the main figures, and what they mean in words."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from rankscope.predict.explanation import Explanation
 from rankscope.report.contents import Contents
@@ -9,9 +8,11 @@ from rankscope.report.html.markup import Content, Markup, Section, note, tag
 from rankscope.report.html.places import Places
 from rankscope.trace.model import Site
 from rankscope.units import counted, format_size, format_time
-
-if TYPE_CHECKING:
-    from rankscope.waitfor import Verdict
+lazy from rankscope.report.html.profile import profile_findings
+lazy from rankscope.report.html.stacks import stack_findings
+lazy from rankscope.report.verdict import verdict_text
+lazy from rankscope.report.why import why_text
+lazy from rankscope.waitfor import Verdict
 
 _MOST_WARNINGS, _MOST_SENDS = 30, 5
 
@@ -23,13 +24,9 @@ def section(contents: Contents, places: Places) -> Section:
     if contents.explanation:
         body += _prediction(contents.explanation, places)
     if contents.profile and contents.profile.samples:
-        from rankscope.report.html.profile import profile_findings
-
         found = profile_findings(contents.profile, places)
         body.append(_listed("Measured, as parts of the CPU time", found))
     if contents.stacks and contents.stacks.classes:
-        from rankscope.report.html.stacks import stack_findings
-
         found = stack_findings(contents.stacks, places)
         body.append(_listed("Where the ranks are", found))
     body += (
@@ -96,12 +93,7 @@ def _prediction(explanation: Explanation, places: Places) -> Iterator[Content]:
         yield tag("div.warning", (tag("p", places.prose(x)) for x in [risk, *lines]))
 
 
-def _verdict(
-    contents: Contents, verdict: "Verdict", places: Places
-) -> Iterator[Content]:
-    from rankscope.report.verdict import verdict_text
-    from rankscope.report.why import why_text
-
+def _verdict(contents: Contents, verdict: Verdict, places: Places) -> Iterator[Content]:
     text = why_text(contents.diagnosis) if contents.diagnosis else verdict_text(verdict)
     headline, *lines = text.split("\n")
     details = (

@@ -3,7 +3,7 @@
 import html
 import json
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple, Union
+from typing import NamedTuple
 
 from rankscope.report.terminal import printable
 
@@ -16,7 +16,7 @@ class Markup(str):
     __slots__ = ()
 
 
-Content = Union[str, None, Iterable["Content"]]  # noqa: UP007
+type Content = str | Iterable[Content] | None
 
 
 class Section(NamedTuple):

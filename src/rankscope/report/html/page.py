@@ -13,6 +13,8 @@ from rankscope.report.html import findings, prediction, timeline
 from rankscope.report.html.markup import Markup, Section, markup, tag
 from rankscope.report.html.places import Places
 from rankscope.units import counted
+lazy from rankscope.report.html import stacks, wait_graph
+lazy from rankscope.report.html.profile import profile_sections
 
 _ASSETS = Path(__file__).with_name("assets")
 _STYLES = ("theme", "page", "trees", "figures")
@@ -30,8 +32,6 @@ def _asset(name: str) -> str:
 def _sections(contents: Contents) -> Iterator[Section]:
     places, profile_part = Places(), []
     if contents.profile and contents.profile.samples:
-        from rankscope.report.html.profile import profile_sections
-
         # First of all, since the others link to its lines of source.
         profile_part = profile_sections(contents.profile, places)
     yield findings.section(contents, places)
@@ -41,12 +41,8 @@ def _sections(contents: Contents) -> Iterator[Section]:
         yield from prediction.sections(contents.explanation, places)
     yield from profile_part
     if contents.stacks and (contents.stacks.classes or contents.stacks.threads):
-        from rankscope.report.html import stacks
-
         yield stacks.section(contents.stacks)
     if contents.verdict and contents.verdict.waits:
-        from rankscope.report.html import wait_graph
-
         yield wait_graph.section(contents.verdict, contents.size, contents.diagnosis)
 
 

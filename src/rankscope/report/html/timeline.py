@@ -19,7 +19,7 @@ from rankscope.units import format_time
 _WORD = 1 << 32
 _TICKS = _WORD - 1  # in the whole timeline
 _MOST_TURNS = 20_000  # of the critical path
-_Turn = tuple[int, float]  # a rank and a time
+type _Turn = tuple[int, float]  # a rank and a time
 _BUTTONS = (
     ("in", "Zoom in", "+"),
     ("out", "Zoom out", "-"),

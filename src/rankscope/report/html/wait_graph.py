@@ -22,7 +22,9 @@ _ANYONE, _UNKNOWN, _OTHERS = "any rank", "unknown", "others"
 _ACTIVITIES = {"outside": "outside MPI", "finalised": "in MPI_Finalize"}
 
 
-_Arrows = dict[Hashable, dict[Hashable, bool]]  # from, to, and whether it is certain
+type _Arrows = dict[
+    Hashable, dict[Hashable, bool]
+]  # from, to, and whether it is certain
 
 
 class Box(NamedTuple):
