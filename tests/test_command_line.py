@@ -56,7 +56,7 @@ def test_options_are_spelt_alike():
 
 
 def test_prose_fits_a_narrow_terminal_and_examples_stay_whole():
-    text = in_terminal("why", "--help", columns=50)
+    text = in_terminal("why", "--help", columns=50, NO_COLOR="1")
     assert max(map(len, text.splitlines())) <= 50
     assert "\n  rankscope why 4711 --save hang.json\n" in text
     findings = in_terminal("explain", HALO, columns=50).split("\n\n")[1]
@@ -103,7 +103,7 @@ def test_importing_the_package_loads_none_of_it():
 
 
 def test_every_public_name_can_be_used():
-    assert all(callable(getattr(package, name)) for name in dir(package))
+    assert all(callable(getattr(package, name)) for name in package.__all__)
 
 
 @pytest.mark.parametrize(

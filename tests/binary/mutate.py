@@ -4,13 +4,13 @@ It runs as a process of its own, so that a crash is seen, and prints each seed f
 """
 
 import io
-import os
 import random
 import sys
 
 from rankscope.binary.elf import ElfFile
 from rankscope.binary.structure import recover
 from rankscope.errors import InputError
+from rankscope.libc import memory_file
 from rankscope.report.hpcstruct import write_xml
 from rankscope.report.structure import json_text
 
@@ -35,7 +35,7 @@ def main(binary, first_seed, count):
         areas += [(s.offset, s.size) for s in elf.sections if s.size > 64]
     for seed in range(first_seed, first_seed + count):
         print(seed, flush=True)
-        with open(os.memfd_create("mutant"), "wb") as file:
+        with memory_file("mutant") as file:
             file.write(mutated(image, areas, seed))
             file.flush()
             try:

@@ -16,6 +16,7 @@ from typing import NamedTuple
 from rankscope.binary import libdw
 from rankscope.errors import InputError
 from rankscope.files import StrPath
+from rankscope.libc import memory_file
 lazy from rankscope.binary.debugfile import find_debug_file, find_shared_file
 
 ET_EXEC, ET_DYN, ET_CORE = 2, 3, 4
@@ -89,7 +90,7 @@ class ElfFile:
     @classmethod
     def from_bytes(cls, name: str, image: bytes) -> ElfFile:
         """Open an image that exists only in memory, such as the vDSO."""
-        with open(os.memfd_create("elf"), "wb") as file:
+        with memory_file("elf") as file:
             file.write(image)
             file.flush()
             return cls(name, file.fileno())

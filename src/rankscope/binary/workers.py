@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, BinaryIO, NoReturn
 
 from rankscope.errors import RankscopeError
+from rankscope.libc import memory_file
 
 MOST_TASKS = 256  # so that a task's number is one byte
 
@@ -27,10 +28,9 @@ def map_forked[Task, Result](
     os.close(feed)
     results: dict[int, Result] = {}
     children: dict[int, BinaryIO] = {}
-    outbox: BinaryIO
     try:
         for _ in range(min(jobs, len(tasks)) - 1):
-            outbox = open(os.memfd_create("results"), "w+b")  # noqa: SIM115
+            outbox = memory_file("results")
             if (pid := os.fork()) == 0:
                 _serve(function, tasks, queue, outbox)
             children[pid] = outbox

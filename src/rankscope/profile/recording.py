@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from rankscope.errors import RankscopeError, UnavailableError
 from rankscope.files import StrPath
+from rankscope.libc import open_pidfd
 from rankscope.live.jobs import AGENT_VARIABLE
 from rankscope.profile.attribution import attribute, current_code
 from rankscope.profile.capture import DEFAULT_RATE, NO_RANK, Capture
@@ -106,7 +107,7 @@ class _Session:
             cleanup.callback(self._reception.close)
             exits = []
             with suppress(OSError):  # Before Linux 5.3 we notice a moment later.
-                exits.append(os.pidfd_open(job.pid))
+                exits.append(open_pidfd(job.pid))
                 cleanup.callback(os.close, exits[0])
             try:
                 self._reception.serve(lambda: job.wait(0) is not None, exits)
