@@ -20,7 +20,7 @@ from rankscope.live.signals import parse_signal, signal_ranks
 
 EXAMPLES = Path(__file__).resolve().parent
 RANKS = 6
-PATIENCE = 20  # seconds
+PATIENCE = 50  # seconds
 
 
 def tool(name: str) -> str:
@@ -64,9 +64,10 @@ def hanging_job(folder: Path) -> Iterator[int]:
 def wait_until_blocked(launcher: int) -> None:
     job, deadline = find_job(launcher), time.monotonic() + PATIENCE
     while time.monotonic() < deadline:
-        calls = {row.call for row in job_processes(job, interval=0.02).rows}
-        if calls.isdisjoint(["", "MPI_Barrier"]):
+        calls = [row.call for row in job_processes(job, interval=0.02).rows]
+        if calls == ["MPI_Recv"] * 2 + ["MPI_Allreduce"] * (RANKS - 2):
             return
+    sys.exit("The job did not get to where it hangs.")
 
 
 def end(launcher: subprocess.Popen[str]) -> None:

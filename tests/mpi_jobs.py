@@ -14,6 +14,7 @@ import os
 import signal
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import time
 from contextlib import suppress
@@ -21,6 +22,8 @@ from pathlib import Path
 
 import pytest
 from support import ROOT, require, require_program
+
+from rankscope.live.procfs import Process
 
 PROGRAMS = ROOT / "tests" / "programs"
 LIFETIME = 150
@@ -111,8 +114,11 @@ class Job:
             return
         ranks = self.rank_pids().values()
         segments = {segment for pid in ranks for segment in _shared_memory(pid)}
-        _kill([*ranks, *descendants(self.process.pid)])
+        doomed = [*ranks, *descendants(self.process.pid)]
+        _kill(doomed)
         self.stop_command()
+        # A killed rank stays in /proc until it gets a core, and would pass for a job.
+        wait_until(lambda: all(map(_has_exited, doomed)), "the killed processes end")
         for segment in segments:
             segment.unlink(missing_ok=True)
 
@@ -136,10 +142,24 @@ def _shared_memory(pid):
     return []
 
 
+def _has_exited(pid):
+    return Process(pid).has_exited
+
+
 def _kill(pids):
     for pid in pids:
         with suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
+
+
+def _is_current(venv):
+    """Whether an environment was finished, and by the Python that runs the tests."""
+    packages = Path(sysconfig.get_path("platlib", "venv", {"platbase": venv}))
+    return (
+        (venv / "complete").exists()
+        and (packages / "mpi4py").exists()
+        and (venv / "bin/python").resolve() == Path(sys.executable).resolve()
+    )
 
 
 class Mpi:
@@ -156,12 +176,12 @@ class Mpi:
 
     @functools.cached_property
     def prefix(self):
-        """The wheel's virtual environment, with mpi4py. It is made once, and kept."""
+        """The wheel's virtual environment, with mpi4py. It is kept between runs."""
         folder = ROOT / "build" / "mpi" / self.family
         folder.parent.mkdir(parents=True, exist_ok=True)
         with open(folder.with_suffix(".lock"), "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            if not (folder / "complete").exists():
+            if not _is_current(folder):
                 venv = [sys.executable, "-m", "venv", "--clear", "--without-pip"]
                 subprocess.run([*venv, folder], check=True)
                 pip = [sys.executable, "-m", "pip", "--python", folder / "bin/python"]

@@ -10,6 +10,7 @@ from support import rankscope_json
 from rankscope.live.jobs import find_job
 from rankscope.live.procfs import Process
 from rankscope.live.stacks import job_stacks
+from rankscope.ranks import RankSet
 
 SOURCES = Path(__file__).parent / "programs"
 SHAPES = SOURCES / "shapes.c"
@@ -29,15 +30,29 @@ def functions(document, key="classes"):
 
 def settled(pid, expected, *options, ask=rankscope_json):
     """Return the stacks of a job once its ranks have got to where they hang."""
-    seen = []
 
     def arrived():
-        seen.append(ask("stacks", pid, *options))
-        return functions(seen[-1]) == expected or len(seen) > 40
+        document = ask("stacks", pid, *options)
+        print(functions(document), document["problems"])  # shown if the wait fails
+        return functions(document) == expected and document
 
-    wait_until(arrived, "the ranks hang")
-    assert functions(seen[-1]) == expected
-    return seen[-1]
+    return wait_until(arrived, f"the ranks are at {expected}")
+
+
+def hung_pingpong(pid, size, ask=rankscope_json):
+    """Return the stacks, with arguments, of pingpong_barrier.c once it is still.
+
+    Functions alone cannot tell: it passes through the same ones on its way there.
+    """
+    barrier = {str(RankSet(range(2, size))): ["main", "MPI_Barrier"]}
+
+    def arrived():
+        document = settled(pid, PINGPONG | barrier, "--args", ask=ask)
+        ping, pong, rest = (each["frames"] for each in document["classes"])
+        rounds = [x[2]["arguments"][1]["values"][0]["value"] for x in (ping, pong)]
+        return (rounds, rest[0]["line"]) == (["3", "4"], 58) and document
+
+    return wait_until(arrived, "the last ball has been received")
 
 
 def shapes(*flags):

@@ -9,8 +9,16 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from live.helper import PINGPONG, SOURCES, functions, settled, shapes, wait_for_state
-from mpi_jobs import MPICH, OPENMPI, PROGRAMS
+from live.helper import (
+    PINGPONG,
+    SOURCES,
+    functions,
+    hung_pingpong,
+    settled,
+    shapes,
+    wait_for_state,
+)
+from mpi_jobs import MPICH, OPENMPI, PROGRAMS, wait_until
 from support import rankscope, rankscope_json, require, require_program
 
 from rankscope.binary.address_space import AddressSpace, Mapping, Modules
@@ -18,8 +26,6 @@ from rankscope.binary.unwind import Site
 from rankscope.errors import RankscopeError
 from rankscope.live.cores import core_stacks
 from rankscope.live.snapshot import Snapshotter
-
-THREE = PINGPONG | {"2": ["main", "MPI_Barrier"]}
 
 
 def gcore(folder, *pids):
@@ -33,9 +39,10 @@ def dumped(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cores")
     program = shutil.copy(MPICH.compile(PROGRAMS / "pingpong_barrier.c"), folder)
     with MPICH.launch(program, ranks=3) as job:
-        live = settled(job.pid, THREE, "--args")
+        live = hung_pingpong(job.pid, 3)
         pids = job.rank_pids()
-        yield live, gcore(folder, pids[2], pids[0], pids[1]), Path(program)
+        cores = gcore(folder, pids[2], pids[0], pids[1])
+    yield live, cores, Path(program)
     shutil.rmtree(folder)
 
 
@@ -126,10 +133,8 @@ velocity all create 3.0 1
 pair_style lj/cut 2.5
 pair_coeff 1 1 1.0 1.0 2.5
 fix 1 all nve
-thermo 20
-thermo_modify flush yes
-timer timeout 100
-run 100000000
+dump 1 all atom 20 dump.*
+run 40
 """
 
 
@@ -137,10 +142,18 @@ def test_frames_agree_with_eu_stack_and_gdb_on_lammps(tmp_path):
     lammps, gdb = require_program("lmp", "lammps"), require_program("gdb", "gdb")
     eu_stack = require_program("eu-stack", "elfutils")
     (tmp_path / "in").write_text(MELT)
+    os.mkfifo(tmp_path / "dump.20")  # Nobody reads it, so the run hangs at that step.
     command = [lammps, "-in", "in", "-log", "none"]
-    with OPENMPI.launch(
-        *command, ranks=2, cwd=tmp_path, ready=" 20 ", quiet=False
-    ) as job:
+
+    def hangs():
+        found = functions(rankscope_json("stacks", job.pid)).values()
+        dumping = {"LAMMPS_NS::Verlet::run", "LAMMPS_NS::Dump::write"}
+        ends = [names[-1] for names in found if dumping <= set(names)]
+        return len(ends) == 2 and "open" in ends[0] and ends[1] == "MPI_Allreduce"
+
+    with OPENMPI.launch(*command, ranks=2, cwd=tmp_path, ready=None) as job:
+        wait_until((tmp_path / "dump.0").exists, "the run begins")
+        wait_until(hangs, "both ranks wait for the dump")
         pids = job.rank_pids()
         rankscope("signal", "STOP", job.pid)
         for rank, pid in pids.items():
@@ -162,7 +175,6 @@ def test_frames_agree_with_eu_stack_and_gdb_on_lammps(tmp_path):
             ]
             names = functions(rankscope_json("stacks", job.pid, "-r", rank))[str(rank)]
             in_lammps = [name for name in names if name and "LAMMPS_NS" in name]
-            assert "LAMMPS_NS::Verlet::run" in in_lammps
             # Only numbered lines: on attaching, gdb prints the innermost frame too.
             named = re.findall(r"^#.* in (LAMMPS_NS[^(]*)\(", trace, re.M)
             assert in_lammps == named[::-1]

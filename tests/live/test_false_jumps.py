@@ -6,6 +6,7 @@ from support import rankscope
 SOURCE = r"""
 #include <mpi.h>
 #include <stdio.h>
+#include <unistd.h>
 
 __attribute__((noinline)) int wait_for_ever(void)
 {
@@ -16,6 +17,7 @@ __attribute__((noinline)) int wait_for_ever(void)
 
 int main(void)
 {
+    alarm(120);
     MPI_Init(NULL, NULL);
     puts("ready");
     fflush(stdout);

@@ -5,7 +5,7 @@ import os
 
 import pytest
 from clusters import Cluster
-from live.helper import PINGPONG, functions, settled, shapes
+from live.helper import PINGPONG, functions, hung_pingpong, settled, shapes
 from mpi_jobs import (
     MPICH,
     OPENMPI,
@@ -41,7 +41,7 @@ def test_ranks_behind_wrapper_scripts(mpi):
     wrapper = ["sh", "-c", 'sleep 100 & sh -c \'"$0"; exit\' "$0"; exit', pingpong(mpi)]
     outer = ["sh", "-c", '"$@"; exit', "sh", *mpi.launcher(4), *wrapper]
     with Job(outer, mpi.environment(quiet=True)) as job:
-        settled(job.pid, FOUR)
+        hung_pingpong(job.pid, 4)
         names = {Process(each.pid).name for each in find_job(job.pid).ranks}
     assert names == {"pingpong_barrie"}
 
@@ -52,7 +52,7 @@ def test_two_jobs_are_kept_apart(mpi):
     with Cluster() as host:
         assert "no MPI job" in host.rankscope("stacks", status=1).stderr
         with host.launch(mpi, mpi.launcher(4), pingpong(mpi)) as first:
-            settled(first.pid, FOUR, ask=host.rankscope_json)
+            hung_pingpong(first.pid, 4, ask=host.rankscope_json)
             assert functions(host.rankscope_json("stacks")) == FOUR
             with host.launch(mpi, mpi.launcher(2), ring) as second:
                 settled(second.pid, {"0-1": RING}, ask=host.rankscope_json)
@@ -119,7 +119,7 @@ def test_three_hosts_over_ssh(cluster, mpi):
             assert done.returncode == 0, done.stderr
             return json.loads(done.stdout)
 
-        assert settled(job.pid, FOUR, ask=ask)["problems"] == []
+        assert hung_pingpong(job.pid, 4, ask=ask)["problems"] == []
         rows = cluster.rankscope_json("ps", "--interval", 0.01)["ranks"]
     assert [row["host"] for row in rows] == ["n1", "n1", "n2", "n3"]
 
@@ -127,7 +127,7 @@ def test_three_hosts_over_ssh(cluster, mpi):
 def test_ranks_beside_the_launcher_and_elsewhere(cluster):
     launcher = cluster.on_hosts(OPENMPI, "head:2,n2:2")
     with cluster.launch(OPENMPI, launcher, pingpong(OPENMPI)) as job:
-        settled(job.pid, FOUR, ask=cluster.rankscope_json)
+        hung_pingpong(job.pid, 4, ask=cluster.rankscope_json)
         sent = cluster.rankscope_json("signal", "STOP", job.pid, "-r", "1,3")
         assert (sent["ranks"], sent["problems"]) == ("1,3", [])
         pids = job.rank_pids()
@@ -149,8 +149,8 @@ def test_ranks_beside_the_launcher_and_elsewhere(cluster):
 def test_daemons_that_the_launcher_holds_no_ssh_for(cluster, mpi, options):
     launcher = cluster.on_hosts(mpi, "n1:2,n2:1,n3:1") + options
     with cluster.launch(mpi, launcher, pingpong(mpi)) as job:
-        settled(job.pid, FOUR, ask=cluster.rankscope_json)
-        [listed] = cluster.rankscope_json("jobs")["jobs"]
+        hung_pingpong(job.pid, 4, ask=cluster.rankscope_json)
+        [listed] = cluster.rankscope_json("jobs", "--timeout", 60)["jobs"]
     assert (listed["job"], listed["size"]) == (str(job.pid), 4)
 
 
@@ -158,9 +158,14 @@ def test_a_silent_host_is_named_and_the_others_shown():
     with Cluster("hosts") as cluster:
         launcher = cluster.on_hosts(MPICH, "n1:2,n2:1,n3:1")
         with cluster.launch(MPICH, launcher, pingpong(MPICH)) as job:
-            settled(job.pid, FOUR, ask=cluster.rankscope_json)
+            hung_pingpong(job.pid, 4, ask=cluster.rankscope_json)
             assert cluster.run("ip", "link", "set", "v2", "nomaster").returncode == 0
-            document = cluster.rankscope_json("stacks", job.pid, "--timeout", 4)
+            # The timeout is always waited out, so take the shortest that will do.
+            for timeout in 2, 6, 18, 54:
+                ask = COMMAND, "stacks", job.pid, "--json", "--timeout", timeout
+                document = json.loads(cluster.run(*ask).stdout or "{}")
+                if document.get("missing") == "2":
+                    break
     assert (list(functions(document)), document["missing"]) == (["0", "1", "3"], "2")
     assert document["problems"][0]["hosts"] == ["n2"]
     assert document["problems"][0]["cause"].startswith("no answer")
@@ -187,7 +192,7 @@ def wait_for_idle_slurm(cluster):
 def test_slurm(cluster, mpi):
     wait_for_idle_slurm(cluster)
     with cluster.launch(mpi, cluster.srun(mpi, 4), pingpong(mpi)) as job:
-        step = settled(job.pid, FOUR, ask=cluster.rankscope_json)["job"]
+        step = hung_pingpong(job.pid, 4, ask=cluster.rankscope_json)["job"]
         [listed] = cluster.rankscope_json("jobs")["jobs"]
         assert (listed["job"], listed["launcher"], listed["size"]) == (step, "Slurm", 4)
         assert functions(cluster.rankscope_json("stacks", listed["slurm_job"])) == FOUR
@@ -200,7 +205,7 @@ def test_mpirun_inside_an_allocation(cluster, mpi):
     wait_for_idle_slurm(cluster)
     launcher = ["salloc", "--time=3", "-n", "4", *mpi.launcher(4)]
     with cluster.launch(mpi, launcher, pingpong(mpi)) as job:
-        settled(job.pid, FOUR, ask=cluster.rankscope_json)
+        hung_pingpong(job.pid, 4, ask=cluster.rankscope_json)
         [listed] = cluster.rankscope_json("jobs")["jobs"]
         assert (
             functions(from_a_login_node(cluster)("stacks", listed["slurm_job"])) == FOUR

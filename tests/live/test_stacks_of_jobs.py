@@ -5,7 +5,7 @@ import signal
 import subprocess
 
 import pytest
-from live.helper import PINGPONG, SOURCES, functions, settled
+from live.helper import PINGPONG, SOURCES, functions, hung_pingpong, settled
 from mpi_jobs import (
     ALL_MPIS,
     MPICH,
@@ -17,6 +17,8 @@ from mpi_jobs import (
     wait_until,
 )
 from support import COMMAND, ROOT, rankscope, rankscope_json, require_program
+
+from rankscope.libc import checked, libc
 
 FIELD = "grid::Field<{}>::exchange".format
 STATED = {
@@ -80,13 +82,17 @@ def test_fortran(mpi, flags):
 def test_a_spinning_rank_moves_and_the_others_are_stuck(mpi):
     def arrived():
         options = "--samples", 3, "--interval", 0.03
-        classes = rankscope_json("stacks", job.pid, *options)["classes"]
-        return [x["motion"] for x in classes] == ["stuck", "moving"] and classes
+        document = rankscope_json("stacks", job.pid, *options)
+        motions = {each["ranks"]: each["motion"] for each in document["classes"]}
+        found = functions(document)
+        return (
+            motions == {"0-1,3": "stuck", "2": "moving"}
+            and found["0-1,3"] == ["main", "agree_on_step", "MPI_Allreduce"]
+            and found["2"] in (["main", "converge"], ["main", "converge", "relax"])
+        )
 
     with mpi.launch(mpi.compile(PROGRAMS / "spinning_rank.c"), ranks=4) as job:
-        found = functions({"classes": wait_until(arrived, "three ranks wait")})
-    assert found["0-1,3"] == ["main", "agree_on_step", "MPI_Allreduce"]
-    assert found["2"] in (["main", "converge"], ["main", "converge", "relax"])
+        assert wait_until(arrived, "three ranks wait and one computes")
 
 
 @each_mpi
@@ -101,7 +107,8 @@ def test_calls_that_hide_or_lead_back_to_the_user(mpi):
     with mpi.launch(mpi.compile(SOURCES / "call_shapes.c"), ranks=6) as job:
         document = settled(job.pid, expected)
         assert document["classes"][0]["frames"][1]["line"] == 12
-        os.kill(job.rank_pids()[2], signal.SIGUSR1)
+        pid = job.rank_pids()[2]
+        checked(libc.tgkill(pid, pid, signal.SIGUSR1))  # kill may pick another thread
         handler = ["<signal handler called>", "on_signal", "stuck", "pause"]
         settled(job.pid, {"2": expected["2"] + handler}, "-r", 2)
 
@@ -127,24 +134,27 @@ def test_a_stripped_program_shows_offsets_that_addr2line_confirms(tmp_path):
 
 @pytest.mark.parametrize("mpi", [ALL_MPIS[0], ALL_MPIS[3]], ids=repr)
 def test_python_frames(mpi):
+    def computes():
+        busy = functions(rankscope_json("stacks", job.pid, "-r", 1))["1"]
+        return busy[:3] == ["<module>", "step", "compute"]
+
     with mpi.launch(mpi.python, SOURCES / "hang.py", ranks=4) as job:
         expected = {
             "0": ["<module>", "step", "receive", "MPI_Recv"],
             "2-3": ["<module>", "step", "MPI_Barrier"],
         }
         document = settled(job.pid, expected, "-r", "0,2-3", "--args")
-        busy = functions(rankscope_json("stacks", job.pid, "-r", 1))["1"]
+        assert wait_until(computes, "rank 1 is seen to compute")
     receive = document["classes"][0]["frames"][2]
     assert (receive["file"], receive["line"]) == (str(SOURCES / "hang.py"), 11)
     assert receive["arguments"][0]["values"] == [{"value": "5", "ranks": "0"}]
-    assert busy[:3] == ["<module>", "step", "compute"]
 
 
 @pytest.fixture(scope="module")
 def pingpong():
     program = OPENMPI.compile(PROGRAMS / "pingpong_barrier.c")
     with OPENMPI.launch(program, ranks=6) as job:
-        settled(job.pid, PINGPONG | {"2-5": ["main", "MPI_Barrier"]})
+        hung_pingpong(job.pid, 6)
         yield job
 
 
@@ -289,6 +299,7 @@ def test_padb_modes(pingpong):
 
 def test_watch_ends_with_the_job():
     with MPICH.launch(MPICH.compile(PROGRAMS / "recv_cycle.c"), ranks=2) as job:
+        settled(job.pid, {"0-1": ["main", "shift_ring", "MPI_Recv"]})
         command = [COMMAND, "stacks", str(job.pid), "--watch", "--interval", "0.05"]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         watcher = subprocess.Popen(command, text=True, **pipes)

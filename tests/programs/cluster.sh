@@ -1,6 +1,8 @@
 # Runs as process 1 of private namespaces: sets up the host "head" and, if asked, a
 # one-node Slurm or the ssh hosts n1 to n3. All of it ends when standard input closes.
 set -eu
+umask 022 # sshd and munged refuse folders that others can write to
+PATH=$PATH:/usr/sbin:/sbin
 D=/run/cluster
 hostname head
 ip link set lo up
@@ -14,6 +16,16 @@ ip link set br0 up
 printf '%s\n' '127.0.0.1 localhost' '10.77.0.254 head' \
     '10.77.0.1 n1' '10.77.0.2 n2' '10.77.0.3 n3' >$D/hosts
 mount --bind $D/hosts /etc/hosts
+
+await() {
+    local deadline=$((SECONDS + 90))
+    until "$@" </dev/null 2>$D/await.log; do
+        ((SECONDS < deadline)) || { echo "gave up on: $*"; tail $D/*.log; exit 1; } >&2
+        sleep 0.1
+    done
+}
+
+slurm_is_idle() { [ "$(sinfo -h -o %T | sort -u)" = idle ]; }
 
 slurm() {
     head -c 128 /dev/urandom >$D/key
@@ -29,7 +41,7 @@ slurm() {
         'PartitionName=all Nodes=head Default=YES' >$SLURM_CONF
     slurmctld -D 2>$D/slurmctld.log &
     slurmd -D 2>$D/slurmd.log &
-    until sinfo -h -o %T | grep -q idle; do sleep 0.1; done
+    await slurm_is_idle
 }
 
 # Each host has its own pids and /dev/shm, as real hosts do.
@@ -58,9 +70,7 @@ END
                 -o PidFile=none -o AuthorizedKeysFile=$D/id.pub \
                 -o PasswordAuthentication=no -o 'SetEnv=HOME=$D TMPDIR=/dev/shm'" &
     done
-    for i in 1 2 3; do
-        until $D/bin/ssh n$i true </dev/null 2>/dev/null; do sleep 0.1; done
-    done
+    for i in 1 2 3; do await $D/bin/ssh n$i true; done
 }
 
 for part; do $part; done

@@ -30,10 +30,14 @@ def add_job_arguments(parser: argparse.ArgumentParser, ranks: bool = True) -> No
         "--hosts",
         help="the job's hosts, like n[1-3], if its launcher is not on this one",
     )
+    add_timeout_option(parser, TIMEOUT)
+
+
+def add_timeout_option(parser: argparse.ArgumentParser, default: float) -> None:
     parser.add_argument(
         "--timeout",
         type=seconds,
-        default=TIMEOUT,
+        default=default,
         metavar="SECONDS",
         help="how long to wait for other hosts (default: %(default)g)",
     )

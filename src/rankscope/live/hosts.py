@@ -77,7 +77,7 @@ def gather(
     return Gathered(size, sorted(answers, key=lambda each: each.ranks[0]), problems)
 
 
-def sized(job: Job, timeout: float = 3.0) -> Job:
+def sized(job: Job, timeout: float = TIMEOUT) -> Job:
     """Return a job with its size, asking other hosts if only its launcher is here."""
     if job.size or job.ranks or not job.root:
         return job

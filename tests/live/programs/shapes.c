@@ -15,10 +15,12 @@
 
 static volatile long counter;
 
+/* Not stdio, whose lock a thread could be found asleep on. */
+#define SAY(line) write(1, line "\n", sizeof line)
+
 KEEP void rest(void)
 {
-    puts("ready");
-    fflush(stdout);
+    SAY("ready");
     for (;;)
         pause();
 }
@@ -67,11 +69,11 @@ KEEP void uninterruptible(void)
 {
     if (!vfork()) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
-        write(1, "ready\n", 6);
+        SAY("ready");
         sleep(60);
         _exit(0);
     }
-    puts("woke");
+    SAY("woke");
     rest();
 }
 
@@ -79,8 +81,7 @@ KEEP void await_events(void)
 {
     struct epoll_event event;
     int set = epoll_create1(0);
-    puts("ready");
-    fflush(stdout);
+    SAY("ready");
     epoll_wait(set, &event, 1, -1);
     exit(errno);
 }
@@ -105,8 +106,7 @@ KEEP void count_signals(void)
 
 KEEP void nap_and_count(void)
 {
-    puts("ready");
-    fflush(stdout);
+    SAY("ready");
     for (volatile long round = 0;; round++)
         usleep(1000);
 }
@@ -114,8 +114,7 @@ KEEP void nap_and_count(void)
 KEEP void read_clock(void)
 {
     struct timespec now;
-    puts("ready");
-    fflush(stdout);
+    SAY("ready");
     for (;;)
         clock_gettime(CLOCK_MONOTONIC, &now);
 }
