@@ -1,4 +1,4 @@
-"""A one-node Slurm and three ssh hosts, each real and in namespaces of its own.
+"""A Slurm and three ssh hosts, each real and in namespaces of its own.
 
     with Cluster("hosts") as cluster:
         with cluster.launch(mpi, cluster.on_hosts(mpi, "n1:2,n2:1"), program) as job:
@@ -21,6 +21,7 @@ _NAMESPACES = ["--net", "--uts", "--pid", "--mount", "--ipc"]
 _NEEDS = {
     "slurm": {"munged": "munge", "slurmctld": "slurmctld", "slurmd": "slurmd"},
     "hosts": {"sshd": "openssh-server", "ssh": "openssh-client"},
+    "nodes": {},
 }
 
 
@@ -44,7 +45,7 @@ class ClusterJob(Job):
 
 
 class Cluster:
-    """The host ``head``, with the parts that are named: ``slurm``, ``hosts``."""
+    """The host ``head``, and parts of cluster.sh: ``slurm``, ``hosts``, ``nodes``."""
 
     def __init__(self, *parts):
         require(os.geteuid() == 0, "needs root, to make private namespaces")

@@ -32,7 +32,7 @@ def pingpong(mpi):
 
 @pytest.fixture(scope="module")
 def cluster():
-    with Cluster("slurm", "hosts") as cluster:
+    with Cluster("slurm", "hosts", "nodes") as cluster:
         yield cluster
 
 
@@ -77,20 +77,40 @@ def test_two_jobs_are_kept_apart(mpi):
     [
         ("Flux", {"FLUX_TASK_RANK": "1", "FLUX_JOB_SIZE": "3", "FLUX_JOB_ID": "f2Q"}),
         ("PALS", {"PALS_RANKID": "1", "PMI_SIZE": "3", "PALS_APID": "5c-1"}),
-        ("Intel MPI", {"PMI_RANK": "1", "PMI_SIZE": "3", "I_MPI_ROOT": "/opt"}),
     ],
 )
-def test_launchers_known_by_their_documented_variables(launcher, variables, tmp_path):
+def test_launchers_known_by_their_documented_variables(launcher, variables):
     """These launchers are not at hand, so a shell stands in for their daemon."""
-    daemon = tmp_path / ("pmi_proxy" if launcher == "Intel MPI" else "shell")
-    daemon.symlink_to("/bin/sh")
     settings = [f"{name}={value}" for name, value in variables.items()]
-    command = [daemon, "-c", 'env "$@"; exit', "sh", *settings, shapes(), "rest"]
+    command = ["sh", "-c", 'env "$@"; exit', "sh", *settings, shapes(), "rest"]
     with Cluster() as host, host.launch(MPICH, command, quiet=False):
         [_, row] = host.rankscope("jobs").stdout.splitlines()
         document = host.rankscope_json("stacks")
     assert f"{launcher} (untested)" in row
     assert (list(functions(document)), document["missing"]) == (["1"], "0,2")
+
+
+INTEL_LAUNCHER = """#!/bin/bash
+uuid=$(printf %02x%02x0000 $(($$ & 255)) $(($$ >> 8)))-8b68-b1d4-6064-06007840ab02
+for rank in 0 1; do
+    ssh -q -x n$((rank + 1)) \\
+        I_MPI_HYDRA_UUID=$uuid HYDRA_BSTRAP_PGID=0 PMI_SIZE=2 PMI_RANK=$rank \\
+        "$1" rest hydra_bstrap_proxy &
+done
+wait
+"""
+
+
+def test_intel_mpi_on_other_hosts(cluster, tmp_path):
+    """A script stands in for Intel MPI, and leaves the traces that 2021.17 does."""
+    launcher = tmp_path / "mpiexec.hydra"
+    launcher.write_text(INTEL_LAUNCHER)
+    launcher.chmod(0o755)
+    with cluster.launch(MPICH, [launcher], shapes(), quiet=False) as job:
+        job.wait_for("ready", 2)
+        at_rest = {"0-1": ["main", "rest", "pause"]}
+        document = settled(job.pid, at_rest, ask=cluster.rankscope_json)
+    assert (document["size"], document["problems"]) == (2, [])
 
 
 def test_names_that_are_no_job():
@@ -198,6 +218,19 @@ def test_slurm(cluster, mpi):
         assert functions(cluster.rankscope_json("stacks", listed["slurm_job"])) == FOUR
         remote = from_a_login_node(cluster)("stacks", listed["slurm_job"])
     assert (functions(remote), remote["problems"]) == (FOUR, [])
+
+
+@pytest.mark.parametrize("starter", ["srun", "mpirun"])
+def test_three_nodes_under_slurm(cluster, starter):
+    wait_for_idle_slurm(cluster)
+    nodes = ["--partition=nodes", "--nodes=3"]
+    launcher = [*cluster.srun(MPICH, 4), *nodes]
+    if starter == "mpirun":
+        launcher = ["salloc", "--time=3", "--ntasks=4", *nodes, *MPICH.launcher(4)]
+    with cluster.launch(MPICH, launcher, pingpong(MPICH)) as job:
+        hung_pingpong(job.pid, 4, ask=cluster.rankscope_json)
+        rows = cluster.rankscope_json("ps", job.pid, "--interval", 0.01)["ranks"]
+    assert [row["host"] for row in rows] == ["n1", "n1", "n2", "n3"]
 
 
 @each_debian_mpi

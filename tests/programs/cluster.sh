@@ -1,9 +1,11 @@
-# Runs as process 1 of private namespaces: sets up the host "head" and, if asked, a
-# one-node Slurm or the ssh hosts n1 to n3. All of it ends when standard input closes.
+# Runs as process 1 of private namespaces: sets up the host "head" and the parts that are
+# named: "slurm" on head, the ssh "hosts" n1 to n3, and after both, Slurm "nodes" on those.
+# All of it ends when standard input closes.
 set -eu
 umask 022 # sshd and munged refuse folders that others can write to
 PATH=$PATH:/usr/sbin:/sbin
 D=/run/cluster
+parts=$*
 hostname head
 ip link set lo up
 mount -t tmpfs -o mode=755 run /run
@@ -25,23 +27,27 @@ await() {
     done
 }
 
-slurm_is_idle() { [ "$(sinfo -h -o %T | sort -u)" = idle ]; }
+is_idle() { [ "$(sinfo -h -p $1 -o %T | sort -u)" = idle ]; }
 
 slurm() {
     head -c 128 /dev/urandom >$D/key
     chmod 400 $D/key
-    mkdir $D/state $D/spool
+    mkdir $D/state $D/spool-{head,n1,n2,n3}
     munged --key-file $D/key --socket $D/munge --pid-file $D/munge.pid \
         --seed-file $D/seed --log-file $D/munge.log
-    printf '%s\n' ClusterName=test 'SlurmctldHost=head(127.0.0.1)' SlurmUser=root \
-        AuthInfo=socket=$D/munge StateSaveLocation=$D/state SlurmdSpoolDir=$D/spool TmpFS=$D \
-        ProctrackType=proctrack/linuxproc TaskPlugin=task/none \
+    printf '%s\n' ClusterName=test 'SlurmctldHost=head' SlurmUser=root \
+        AuthInfo=socket=$D/munge StateSaveLocation=$D/state SlurmdSpoolDir=$D/spool-%n \
+        SlurmdPidFile=$D/slurmd-%n.pid TmpFS=/dev/shm ProctrackType=proctrack/linuxproc TaskPlugin=task/none \
         SelectType=select/cons_tres SelectTypeParameters=CR_CPU \
-        SlurmdParameters=config_overrides 'NodeName=head NodeAddr=127.0.0.1 CPUs=64' \
-        'PartitionName=all Nodes=head Default=YES' >$SLURM_CONF
+        SlurmdParameters=config_overrides 'NodeName=head CPUs=64' \
+        'PartitionName=head Nodes=head Default=YES' >$SLURM_CONF
+    if [[ $parts = *nodes* ]]; then
+        printf '%s\n' 'NodeName=n[1-3] CPUs=8' 'PartitionName=nodes Nodes=n[1-3]' >>$SLURM_CONF
+    fi
+    echo CgroupPlugin=cgroup/v1 >$D/cgroup.conf # unused, but slurmd would look for one
     slurmctld -D 2>$D/slurmctld.log &
     slurmd -D 2>$D/slurmd.log &
-    await slurm_is_idle
+    await is_idle head
 }
 
 # Each host has its own pids and /dev/shm, as real hosts do.
@@ -71,6 +77,13 @@ END
                 -o PasswordAuthentication=no -o 'SetEnv=HOME=$D TMPDIR=/dev/shm'" &
     done
     for i in 1 2 3; do await $D/bin/ssh n$i true; done
+}
+
+nodes() {
+    for i in 1 2 3; do
+        $D/bin/ssh n$i SLURM_CONF=$SLURM_CONF /usr/sbin/slurmd -D 2>$D/slurmd-n$i.log &
+    done
+    await is_idle nodes
 }
 
 for part; do $part; done

@@ -17,7 +17,7 @@ from typing import Any
 
 from rankscope import __version__
 from rankscope.errors import RankscopeError
-from rankscope.live import jobs, procfs, ssh
+from rankscope.live import jobs, launchers, procfs, ssh
 from rankscope.ranks import RankSet
 
 _MARK = b"rankscope-reply "
@@ -73,7 +73,7 @@ def _serve(request: dict[str, Any]) -> dict[str, Any]:
     found = [
         job
         for job in jobs.local_jobs(processes)
-        if (job.launcher, job.key) == (launcher, key)
+        if (job.launcher == launcher and launchers.fits(job.key, key))
         or (launcher == jobs.ALLOCATION and job.slurm_job == key and job.ranks)
     ]
     if len(found) > 1:

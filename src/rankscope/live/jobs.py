@@ -175,7 +175,7 @@ def local_jobs(processes: Processes) -> list[Job]:
 def _with_launcher(launched: Job, jobs: list[Job]) -> list[Job]:
     """Add a launcher's job, whose ranks may be here after all, under srun or sshd."""
     for index, job in enumerate(jobs):
-        if job.key == launched.key:
+        if launchers.fits(job.key, launched.key):
             joined = job._replace(name=launched.name, root=launched.root)
             return [*jobs[:index], joined, *jobs[index + 1 :]]
     return [*jobs, launched]

@@ -13,15 +13,16 @@ from rankscope.live import procfs
 from rankscope.live.procfs import Environment, Process, Processes
 from rankscope.ranks import MAX_RANKS
 
-OPEN_MPI, HYDRA, SLURM = "Open MPI", "Hydra", "Slurm"
-INTEL_MPI, FLUX, PALS, PMI = "Intel MPI", "Flux", "PALS", "PMI"
+OPEN_MPI, HYDRA, INTEL_MPI, SLURM = "Open MPI", "Hydra", "Intel MPI", "Slurm"
+FLUX, PALS, PMI = "Flux", "PALS", "PMI"
 # Known from their documentation alone.
-UNTESTED = (INTEL_MPI, FLUX, PALS, PMI)
+UNTESTED = (FLUX, PALS, PMI)
 
 # The variables that hold the rank and the size, and those that name the job.
 _VARIABLES: tuple[tuple[str, str, str, list[str]], ...] = (
     (OPEN_MPI, "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", ["PMIX_NAMESPACE"]),
     (PALS, "PALS_RANKID", "PMI_SIZE", ["PALS_APID"]),
+    (INTEL_MPI, "PMI_RANK", "PMI_SIZE", ["I_MPI_HYDRA_UUID", "HYDRA_BSTRAP_PGID"]),
     (HYDRA, "PMI_RANK", "PMI_SIZE", []),
     (FLUX, "FLUX_TASK_RANK", "FLUX_JOB_SIZE", ["FLUX_JOB_ID"]),
     (SLURM, "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", ["SLURM_JOB_ID", "SLURM_STEP_ID"]),
@@ -30,6 +31,7 @@ _VARIABLES: tuple[tuple[str, str, str, list[str]], ...] = (
 _LAUNCHERS = ("mpirun", "mpiexec", "orterun", "prterun")
 _DAEMONS = ("orted", "prted", "hydra_", "pmi_proxy", "slurmstepd", "flux-broker")
 _FIRST_SPECIAL_STEP = 0xFFFFFFF0  # batch, extern and interactive
+_AND_MORE = "-*"
 
 
 class Identity(NamedTuple):
@@ -48,6 +50,11 @@ def is_launcher(name: str) -> bool:
 def is_daemon(name: str) -> bool:
     """Whether a program of this name starts ranks on a launcher's behalf."""
     return name.startswith(_DAEMONS)
+
+
+def fits(key: str, wanted: str) -> bool:
+    """Whether a job has a key, or that part of one which its launcher gives away."""
+    return wanted in (key, key.partition("-")[0] + _AND_MORE)
 
 
 def rank_and_size(environment: Environment) -> tuple[int, int] | None:
@@ -69,6 +76,8 @@ def identify(process: Process, processes: Processes) -> Identity | None:
         key = ".".join(environment[name] for name in key_names)
         if launcher == OPEN_MPI:
             key = _open_mpi_key(key or environment["OMPI_MCA_ess_base_jobid"])
+        elif launcher == INTEL_MPI and not environment["I_MPI_HYDRA_UUID"]:
+            continue
         elif launcher == HYDRA:
             ancestors = processes.lineage(process.parent)
             proxy = next((each for each in ancestors if is_daemon(each.name)), None)
@@ -76,8 +85,6 @@ def identify(process: Process, processes: Processes) -> Identity | None:
                 continue
             key = _hydra_key(" ".join(proxy.arguments)) or environment["PMI_JOBID"]
             key = key or f"{os.uname().nodename}-{proxy.pid}"
-            if environment["I_MPI_ROOT"] and proxy.name != "hydra_pmi_proxy":
-                launcher = INTEL_MPI
         elif launcher == SLURM and not _is_parallel_step(environment):
             continue
         elif launcher == PMI:
@@ -114,6 +121,9 @@ def started_by(
         command = " ".join(child.arguments).replace('"', "")
         if key := _hydra_key(command):
             return HYDRA, key
+        if "hydra_bstrap_proxy" in command:
+            # Of the UUID that its ranks have, only the start can be known here.
+            return INTEL_MPI, launcher.pid.to_bytes(4, "little").hex() + _AND_MORE
         if daemons := re.search(r"ess_base_jobid (\d+)", command):
             return OPEN_MPI, str(int(daemons[1]) + 1)
     # Open MPI's daemons may have detached from the ssh that started them.
