@@ -147,13 +147,14 @@ def test_pprof_follows_its_schema(saved, tmp_path):
 
     names = [strings[name] for (name,) in each("function", "name")]
     frames = [names[number - 1] for (number,) in each("location", "function_id")]
-    fields = (each("sample", field) for field in ("location_id", "str", "value"))
+    fields = (each("sample", field) for field in ("location_id", "num", "value"))
     samples = {
-        (frames[stack[0] - 1], frames[stack[-1] - 1], strings[rank]): values
-        for stack, (rank,), values in zip(*fields, strict=True)
+        (frames[stack[0] - 1], frames[stack[-1] - 1], sum(rank)): values
+        for stack, rank, values in zip(*fields, strict=True)
     }
     assert len(samples) == 3
-    assert samples["loop at a.c:11 in solve", "main", "0"] == [30, 300_000_000]
+    assert samples["loop at a.c:11 in solve", "main", 0] == [30, 300_000_000]
+    assert {strings[unit] for (unit,) in each("sample", "num_unit")} == {"count"}
     assert not re.search(r"(?m)^ *\d+[: ]", text), "a field is not in the schema"
 
 

@@ -165,7 +165,8 @@ def pprof(profile: Profile) -> bytes:
         for rank, count in zip(profile.scale.ranks, lanes, strict=True):
             if count:
                 values = _varint(count) + _varint(count * period)
-                label = _message({1: text("rank"), 2: text(str(rank))})
+                # pprof drops a number that is 0 and has no unit.
+                label = _message({1: text("rank"), 3: rank, 4: text("count")})
                 fields.append((2, _message({1: leaf_first, 2: values, 3: label})))
     # One mapping, which says that functions, files and lines need not be looked up.
     fields.append((3, _message({1: 1, 7: True, 8: True, 9: True, 10: True})))
