@@ -4,6 +4,8 @@ import os
 import re
 import shutil
 import subprocess
+import sys
+from textwrap import dedent
 from xml.etree import ElementTree
 
 import pytest
@@ -162,6 +164,29 @@ def test_workers_keep_order_report_progress_and_own_up_to_failure():
 
     with pytest.raises(RankscopeError, match="worker process ended"):
         map_forked(fail_in_the_child, range(2), 2)
+
+
+def test_workers_take_no_further_task_once_their_parent_is_killed():
+    script = """
+        import os, signal, time
+        from rankscope.binary.workers import map_forked
+
+        parent = os.getpid()
+
+        def task(_):
+            if os.getpid() == parent:
+                time.sleep(60)
+            elif os.getppid() == parent:
+                os.kill(parent, signal.SIGKILL)
+                while os.getppid() == parent:
+                    time.sleep(0.01)
+            print("task", flush=True)
+
+        map_forked(task, range(9), 2)
+    """
+    command = sys.executable, "-c", dedent(script)
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (-9, "task\n")
 
 
 def test_hpcstruct_names_its_output_after_the_binary(tmp_path):

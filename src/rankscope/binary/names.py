@@ -16,6 +16,8 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any, NamedTuple
 
+from rankscope.libc import libc
+
 
 class Name(NamedTuple):
     """A name on its way from the linker's form to the source's."""
@@ -139,7 +141,7 @@ def _demangler() -> tuple[Any, Any] | None:
     except OSError:
         return None
     # The process's own free, which is not libc's if an allocator is preloaded.
-    function, free = runtime["__cxa_demangle"], ctypes.CDLL(None)["free"]
+    function, free = runtime["__cxa_demangle"], libc["free"]
     function.restype = ctypes.c_void_p
     function.argtypes = [ctypes.c_char_p, *[ctypes.c_void_p] * 3]
     free.argtypes = [ctypes.c_void_p]

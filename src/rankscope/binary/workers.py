@@ -1,7 +1,7 @@
 """Map a function over tasks in forked processes, which inherit all that is loaded.
 
-``multiprocessing`` takes longer to import and start than a library takes to analyse.
-Here the queue is a pipe of task numbers, and the caller is one of the workers.
+Importing and starting ``ProcessPoolExecutor`` would add a third to a usual library's
+time. Here the queue is a pipe of task numbers, and the caller is one of the workers.
 """
 
 import marshal
@@ -26,13 +26,14 @@ def map_forked[Task, Result](
     queue, feed = os.pipe()
     os.write(feed, bytes(range(len(tasks))))
     os.close(feed)
+    parent = os.getpid()
     results: dict[int, Result] = {}
     children: dict[int, BinaryIO] = {}
     try:
         for _ in range(min(jobs, len(tasks)) - 1):
             outbox = memory_file("results")
             if (pid := os.fork()) == 0:
-                _serve(function, tasks, queue, outbox)
+                _serve(function, tasks, queue, outbox, parent)
             children[pid] = outbox
         for number in _numbers(queue):
             results[number] = function(tasks[number])
@@ -66,10 +67,13 @@ def _serve[Task](
     tasks: Sequence[Task],
     queue: int,
     outbox: BinaryIO,
+    parent: int,
 ) -> NoReturn:
     status = 1
     try:
         for number in _numbers(queue):
+            if os.getppid() != parent:  # It was killed.
+                break
             message = marshal.dumps((number, function(tasks[number])))
             outbox.write(len(message).to_bytes(8, "little"))
             outbox.write(message)
