@@ -33,7 +33,6 @@ ENVIRONMENT = os.environ | {
     "OMPI_MCA_pml": "ob1",
     "OPENBLAS_NUM_THREADS": "1",
     "MPIEXEC_TIMEOUT": "200",
-    "OMP_WAIT_POLICY": "passive",  # or the OpenMP program would time its barriers too
 }
 PERF = "perf", "record", "-q", "-N", "-e", "cpu-clock", "-F", int(DEFAULT_RATE)
 SIDE = 16  # 16,384 atoms

@@ -14,8 +14,12 @@ from support import COMMAND, rankscope, rankscope_json, require
 
 from rankscope.errors import InputError
 from rankscope.live import procfs
-from rankscope.profile.capture import METHODS
-from rankscope.profile.model import profile_job, read_profile
+from rankscope.profile.attribution import attribute
+from rankscope.profile.capture import METHODS, PERF_EVENT
+from rankscope.profile.folder import has_profile
+from rankscope.profile.model import Profile, profile_job, read_profile
+from rankscope.profile.perf_events import counts_losses
+from rankscope.profile.sampler import open_sampler
 from rankscope.profile.trees import bottom_up
 
 each_sampler = pytest.mark.parametrize("sampler", METHODS)
@@ -94,10 +98,12 @@ def test_system_calls_are_not_interrupted(sampler, awkward, tmp_path):
 
 def test_a_job_outlives_record_and_its_samples_remain(awkward, tmp_path):
     folder, stop = tmp_path / "rec", tmp_path / "stop"
-    with Job([COMMAND, "record", "-o", folder, "--", awkward, "serve", 0, stop]) as job:
+    command = COMMAND, "record", "-o", folder, "--rate", 997, "--"
+    with Job([*command, awkward, "serve", 0, stop]) as job:
         try:
             wait_until(
-                lambda: [*folder.glob("samples/*.unfinished")], "samples are saved"
+                lambda: has_profile(folder) and read_profile(folder).samples >= 50,
+                "samples are saved",
             )
             job.process.kill()
         finally:
@@ -108,15 +114,21 @@ def test_a_job_outlives_record_and_its_samples_remain(awkward, tmp_path):
     assert "did not finish" in profile.warnings[0]
 
 
-def test_lost_samples_are_reported(awkward, tmp_path):
+@pytest.mark.parametrize("moves", [False, True], ids=["staying", "moving"])
+def test_lost_samples_are_reported(moves, awkward, tmp_path):
+    """Of 1,000 samples that nobody collects, a processor's ring holds at most 256."""
+    require(counts_losses() or not moves, "needs Linux 6.0")
     folder, stop = tmp_path / "rec", tmp_path / "stop"
     command = COMMAND, "record", "-o", folder, "--rate", 5000, "--"
+    cpus = sorted(os.sched_getaffinity(0))
     with Job([*command, awkward, "serve", 0, stop]) as job:
         target = int(job.output.split()[1])
+        os.sched_setaffinity(target, cpus[:1])
         job.process.send_signal(signal.SIGSTOP)
         wait_for_cpu_time(target, 0.2)
+        if moves:
+            os.sched_setaffinity(target, cpus[-1:])
         job.process.send_signal(signal.SIGCONT)
-        wait_for_cpu_time(target, 0.2)
         stop.touch()
         assert job.process.wait() == 0
     done = rankscope("profile", folder, "--json")
@@ -133,17 +145,40 @@ def test_size_does_not_grow_with_a_branching_recursion(awkward, tmp_path):
 
 
 def test_a_stack_deeper_than_the_kernels_copy_is_complete(awkward, tmp_path):
-    _, profile = record(tmp_path, awkward, "descend", 0.6, rate=199)
+    _, profile = record(tmp_path, awkward, "descend", 1, rate=499)
     assert procedures(profile)["main"].inclusive >= 0.98
 
 
-def test_a_large_frame_gets_the_caller_of_its_time(awkward, tmp_path):
-    _, profile = record(tmp_path, awkward, "phases", 3.2)
-    shares = {
-        x: n / profile.samples for x, n in callers(profile, "large_frame").items()
-    }
-    assert 0.3 < shares["one_caller"] < 0.53
-    assert 0.3 < shares["other_caller"] < 0.53
+def callers_in_turns(awkward, turns):
+    """Collect after each turn of a large frame, and return its callers' shares."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    with (
+        subprocess.Popen([awkward, "phases", "0.02"], **pipes) as target,
+        open_sampler(997, PERF_EVENT) as sampler,
+    ):
+        target.stdout.readline()
+        sampler.attach(target.pid, 0)
+        for turn in turns:
+            target.stdin.write(turn.encode())
+            target.stdout.readline()
+            sampler.collect()
+        sampler.stop()
+        attribute(sampler.summary(), sampler.open_files())
+    profile = Profile(sampler.capture)
+    return {x: n / profile.samples for x, n in callers(profile, "large_frame").items()}
+
+
+def test_a_large_frame_gets_the_caller_of_its_time(awkward):
+    shares = callers_in_turns(awkward, "1" * 16 + "2" * 16)
+    # A new caller is believed after four turns, which stay partial.
+    expected = {"one_caller": 16, "other_caller": 12, "[partial stacks]": 4}
+    assert shares == pytest.approx({x: n / 32 for x, n in expected.items()}, abs=0.05)
+
+
+def test_a_large_frame_whose_callers_take_quick_turns_stays_partial(awkward):
+    shares = callers_in_turns(awkward, "12" * 6)
+    assert shares.keys() == {"one_caller", "[partial stacks]"}
+    assert shares["[partial stacks]"] > 0.8
 
 
 def test_ptrace_stands_in_where_perf_event_is_refused(awkward, tmp_path):
@@ -170,7 +205,7 @@ def test_no_privilege_and_little_locked_memory_are_needed(awkward, tmp_path):
         "--bounding-set=-all",
         "--inh-caps=-all",
     ]
-    command = [COMMAND, "record", "-o", tmp_path, "--", awkward, "branch", "0.3"]
+    command = [COMMAND, "record", "-o", tmp_path, "--", awkward, "branch", "0.5"]
     subprocess.run([*plain, *command], check=True)
     profile = read_profile(tmp_path)
     (host,) = profile.capture.hosts

@@ -16,6 +16,8 @@ COMPUTE, ROUNDS, STEPS = (
     line_of("uneven.c", f"/* {name}") for name in ("compute", "rounds", "steps")
 )
 ALLREDUCE = line_of("uneven.c", "MPI_Allreduce")
+# A rank that yields or sleeps while it waits may get no samples there.
+SPINNING = {"OMPI_MCA_mpi_yield_when_idle": "0"}
 
 
 def uneven(mpi):
@@ -42,7 +44,7 @@ def check_whole_job(folder, size):
 @each_debian_mpi
 def test_a_recorded_job(mpi, tmp_path):
     launch = *mpi.launcher(2), uneven(mpi), 8
-    record(tmp_path, *launch, env=mpi.environment())
+    record(tmp_path, *launch, env=mpi.environment() | SPINNING)
     profile = check_whole_job(tmp_path, 2)
     document = rankscope_json("profile", tmp_path)
     (call,) = [each for each in document["mpi"] if each["name"] == "MPI_Allreduce"]
@@ -101,7 +103,8 @@ def test_ranks_that_slurm_starts_are_sampled(cluster, tmp_path):
 
 def test_attaching_to_a_job_on_several_hosts(cluster, tmp_path):
     launcher, saved = cluster.on_hosts(OPENMPI, "n1:1,n2:1"), tmp_path / "saved"
-    with cluster.launch(OPENMPI, launcher, uneven(OPENMPI), 3000) as job:
+    command = *launcher, "-x", *SPINNING, uneven(OPENMPI), 3000
+    with cluster.launch(OPENMPI, command, quiet=False, env=SPINNING) as job:
         options = "--seconds", 0.7, "--rate", 997, "--save", saved
         document = cluster.rankscope_json("profile", job.pid, *options)
         assert job.process.poll() is None

@@ -16,7 +16,9 @@ from profiles.examples import (
 from record import applications
 from support import require_program
 
+from rankscope.profile.regions import regions
 from rankscope.profile.trees import hot_path, top_down
+from rankscope.report.profile import summary_text
 
 
 def loop_shares(profile):
@@ -25,8 +27,8 @@ def loop_shares(profile):
 
 @pytest.mark.parametrize("case", SELF_TIMED)
 def test_each_loop_is_within_three_points_of_its_own_clock(case, tmp_path):
-    env = os.environ | {"OMP_NUM_THREADS": "3", "OMP_WAIT_POLICY": "passive"}
-    done, profile = record(tmp_path, SELF_TIMED[case](), 0.7, env=env)
+    env = os.environ | {"OMP_NUM_THREADS": "2"}
+    done, profile = record(tmp_path, SELF_TIMED[case](), 1.2, env=env)
     expected, measured = own_shares(done.stdout), loop_shares(profile)
     assert len(expected) >= 2
     assert {x: measured[x] for x in expected} == pytest.approx(expected, abs=0.03)
@@ -34,9 +36,16 @@ def test_each_loop_is_within_three_points_of_its_own_clock(case, tmp_path):
     assert "no MPI calls" not in done.stderr
 
 
+def test_threads_that_spin_at_a_barrier_are_charged_to_no_loop(tmp_path):
+    env = os.environ | {"OMP_NUM_THREADS": "2", "OMP_WAIT_POLICY": "active"}
+    _, profile = record(tmp_path, compiled("idle.c", "-fopenmp"), env=env)
+    assert sum(x.row.exclusive for x in regions(profile) if x.is_openmp_runtime) > 0.8
+    assert "Inside OpenMP's runtime" in summary_text(profile)
+
+
 def test_snapshots_measure_the_same(tmp_path):
     options = "--sampler", "ptrace"
-    done, profile = record(tmp_path, SELF_TIMED["C++"](), 1, options=options)
+    done, profile = record(tmp_path, SELF_TIMED["C++"](), 1.5, options=options)
     expected, measured = own_shares(done.stdout), loop_shares(profile)
     # There are at most 100 snapshots a second, and fewer on a busy machine.
     assert {x: measured[x] for x in expected} == pytest.approx(expected, abs=0.15)
@@ -82,7 +91,7 @@ def test_procedures_of_lammps_agree_with_perf(tmp_path):
     sample = perf, "record", "-qBN", "-e", "cpu-clock:u", "-F", 2003, "-o", data
     env = os.environ | {"OMPI_MCA_pml": "ob1", "OPENBLAS_NUM_THREADS": "1"}
     env |= {"OMPI_MCA_ess_singleton_isolated": "1"}
-    lammps = applications.lammps(side=10, steps=120)
+    lammps = applications.lammps(side=10, steps=250)
     _, profile = record(tmp_path / "rec", *sample, *lammps, rate=1999, env=env)
     ours, theirs = (
         {name: x for name, x in shares.items() if name.startswith("LAMMPS_NS::")}

@@ -11,9 +11,11 @@ import resource
 import struct
 import time
 from collections.abc import Iterator
+from functools import cache
 
 from rankscope.binary import abi_x86_64 as abi
 from rankscope.binary.address_space import PAGE, Mapping
+from rankscope.libc import checked, libc
 
 LOST, COMM, EXIT, FORK, SAMPLE, MMAP2 = 2, 3, 4, 7, 9, 10
 
@@ -27,8 +29,9 @@ _WATERMARK, _SAMPLE_ID_ALL, _USE_CLOCKID = 1 << 14, 1 << 18, 1 << 25
 _TRACKING = 1 << 8 | 1 << 9 | 1 << 13 | 1 << 23 | 1 << 24  # mappings, execs and forks
 _COMM_IS_EXEC = 1 << 13
 _ABI_64 = 2
+_READ_LOST = 1 << 4
 
-_ATTRIBUTES = struct.Struct("<IIQQQ8xQI28xQIi")
+_ATTRIBUTES = struct.Struct("<IIQQQQQI28xQIi")
 _HEADER = struct.Struct("<IHH")
 _SAMPLE = struct.Struct("<8xIIQQ")
 _MAPPING = struct.Struct("<16xQQQIIQ16x")
@@ -41,25 +44,27 @@ _HEAD, _TAIL = 128, 129  # words of a ring's first page
 # A record's time, kind, process, thread, and what else its kind has.
 type Record = tuple[int, int, int, int, object]
 
-_libc = ctypes.CDLL(None, use_errno=True)
-
 
 def _open(attributes: bytes, tid: int, cpu: int) -> int:
     numbers = map(ctypes.c_long, (tid, cpu, -1, _CLOSE_ON_EXEC))
     call = ctypes.c_long(_SYS_PERF_EVENT_OPEN)
-    descriptor: int = _libc.syscall(call, attributes, *numbers)
-    if descriptor >= 0:
-        return descriptor
-    error = ctypes.get_errno()
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if error == errno.EMFILE and soft < hard:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
-        return _open(attributes, tid, cpu)
-    raise OSError(error, os.strerror(error))
+    try:
+        return checked(libc.syscall(call, attributes, *numbers))
+    except OSError as error:
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if error.errno != errno.EMFILE or soft == hard:
+            raise
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    return _open(attributes, tid, cpu)
 
 
 def _attributes(
-    event: int, flags: int, period: int = 0, stack_bytes: int = 0, watermark: int = 0
+    event: int,
+    flags: int,
+    period: int = 0,
+    stack_bytes: int = 0,
+    watermark: int = 0,
+    readable: int = 0,
 ) -> bytes:
     contents = _TID | _TIME | (_USER_REGISTERS | _USER_STACK if stack_bytes else 0)
     return _ATTRIBUTES.pack(
@@ -68,6 +73,7 @@ def _attributes(
         event,
         period,
         contents,
+        readable,
         flags | _SAMPLE_ID_ALL | _USE_CLOCKID,
         watermark,
         abi.PERF_MASK if stack_bytes else 0,
@@ -76,13 +82,24 @@ def _attributes(
     )
 
 
-def may_sample_kernel() -> bool:
-    """Whether the clock may tick during system calls and page faults too."""
+def _is_allowed(attributes: bytes) -> bool:
     try:
-        os.close(_open(_attributes(_DUMMY, _DISABLED), 0, -1))
+        os.close(_open(attributes, 0, -1))
     except OSError:
         return False
     return True
+
+
+def may_sample_kernel() -> bool:
+    """Whether the clock may tick during system calls and page faults too."""
+    return _is_allowed(_attributes(_DUMMY, _DISABLED))
+
+
+@cache
+def counts_losses() -> bool:
+    """Whether an event can be asked how many records it has lost, as from Linux 6.0."""
+    flags = _DISABLED | _EXCLUDE_KERNEL
+    return _is_allowed(_attributes(_DUMMY, flags, readable=_READ_LOST))
 
 
 class Ring:
@@ -97,7 +114,7 @@ class Ring:
         # An event of our own holds the ring, so that it outlives every target.
         flags = _DISABLED | _EXCLUDE_KERNEL | _WATERMARK
         self.descriptor = _open(_attributes(_DUMMY, flags, watermark=size // 2), 0, cpu)
-        self._events = [self.descriptor]
+        self._clocks: list[int] = []
         try:
             self._memory = mmap.mmap(self.descriptor, PAGE + size)
         except OSError:
@@ -114,12 +131,19 @@ class Ring:
         """
         flags = _INHERIT | _TRACKING | (0 if in_kernel else _EXCLUDE_KERNEL)
         flags |= 0 if tid else _DISABLED | _ENABLE_ON_EXEC
-        event = _open(
-            _attributes(_CPU_CLOCK, flags, period, stack_bytes), tid, self.cpu
-        )
-        self._events.append(event)
-        if _libc.ioctl(event, _SET_OUTPUT, self.descriptor):
-            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        readable = _READ_LOST * counts_losses()
+        clock = _attributes(_CPU_CLOCK, flags, period, stack_bytes, readable=readable)
+        self._clocks.append(_open(clock, tid, self.cpu))
+        checked(libc.ioctl(self._clocks[-1], _SET_OUTPUT, self.descriptor))
+
+    def losses(self) -> int:
+        """Return the number of records that found no room, or 0 if it is unknown.
+
+        A ``LOST`` record comes only with the next that fits, and so never if the
+        threads have moved to another processor.
+        """
+        counters = (os.read(clock, 16) for clock in self._clocks)
+        return sum(int.from_bytes(each[8:], "little") for each in counters)
 
     def take(self, before: int) -> Iterator[Record]:
         """Yield the records from before a time, and give their room back."""
@@ -143,8 +167,8 @@ class Ring:
     def close(self) -> None:
         self._control.release()
         self._memory.close()
-        while self._events:
-            os.close(self._events.pop())
+        for event in *self._clocks, self.descriptor:
+            os.close(event)
 
 
 def _sample(data: mmap.mmap | bytes, at: int) -> Record:

@@ -129,6 +129,8 @@ class PerfSampler(Sampler):
     def stop(self) -> None:
         try:
             self.collect()
+            counted = sum(ring.losses() for ring in self._rings)
+            self.host = self.host._replace(lost=max(self.host.lost, counted))
             for pid in list(self.processes):
                 self._end(pid)
         finally:

@@ -1,7 +1,8 @@
 """Divide all the time among loops and MPI calls, with none counted twice.
 
-A sample in MPI belongs to its call site. Any other belongs to the innermost loop on its
-path, even if a callee of that loop is running, and failing a loop to its procedure.
+A sample in MPI belongs to its call site, and one in OpenMP's runtime to the runtime.
+Any other belongs to the innermost loop on its path, even if a callee of that loop is
+running, and failing a loop to its procedure.
 """
 
 import math
@@ -16,6 +17,7 @@ from rankscope.profile.model import Profile
 from rankscope.ranks import RankSet
 
 _LEAST_IMBALANCE = 0.01  # of a rank's time
+_OPENMP = "libgomp.", "libgomp-", "libomp.", "libiomp5."
 
 
 class Region(NamedTuple):
@@ -29,6 +31,10 @@ class Region(NamedTuple):
     @property
     def is_mpi_call(self) -> bool:
         return self.row.module == MPI
+
+    @property
+    def is_openmp_runtime(self) -> bool:
+        return self.row.module.startswith(_OPENMP)
 
 
 class Imbalance(NamedTuple):
@@ -61,6 +67,9 @@ def _key(profile: Profile, path: CallPath) -> tuple[int, int | None]:
             and not scopes[number].name.startswith("MPI::")
         )
         return path.scopes[path.mpi_at], next(callers, None)
+    inward = [x for x in path.scopes if not libraries.is_system(scopes[x].module)]
+    if inward and scopes[inward[-1]].module.startswith(_OPENMP):
+        return inward[-1], None
     procedures = []
     for number in reversed(path.scopes):
         if scopes[number].kind == LOOP:

@@ -15,6 +15,7 @@ from rankscope.units import counted, format_time
 
 TOP = 5
 _LONGEST_HOT_PATH = 10
+_SLIGHT = 0.01  # of the samples
 _CONTEXT = 2  # lines of source on either side of one with samples
 
 
@@ -48,6 +49,7 @@ def summary_text(profile: Profile, paint: Palette = PLAIN, top: int = TOP) -> st
     loops = [each for each in found if each.row.kind == LOOP]
     calls = [each for each in found if each.is_mpi_call]
     in_mpi = sum(each.row.exclusive for each in calls)
+    openmp = [x for x in found if x.is_openmp_runtime and x.row.exclusive >= _SLIGHT]
     procedures = [x for x in profile.flat(PROCEDURE)[:top] if x.exclusive] * (not loops)
     sections = {
         "Hot path": _hot_path(profile, words),
@@ -63,6 +65,9 @@ def summary_text(profile: Profile, paint: Palette = PLAIN, top: int = TOP) -> st
         ),
         f"Inside MPI: {in_mpi:.1%}": labelled(
             [[percent(x.row.exclusive), region_label(words, x)] for x in calls[:top]], 2
+        ),
+        "Inside OpenMP's runtime, where threads wait": labelled(
+            [[percent(x.row.exclusive), words.alone(x.row)] for x in openmp[:top]], 2
         ),
         "Worst imbalance": _imbalance(profile, found, words),
     }

@@ -69,15 +69,20 @@ APART void descend(int depth)
     padding[0]++;
 }
 
-APART void large_frame(long steps)
+/* Runs for a while and says so. Returns the next order, having waited for it here. */
+APART int large_frame(void)
 {
     volatile char field[300000];
     field[0] = 0;
-    spin(steps);
+    for (double until = NOW + seconds; NOW < until;)
+        spin(100000);
+    puts("ready"), fflush(stdout);
+    return getchar();
 }
 
-APART void one_caller(long steps) { large_frame(steps), sink++; }
-APART void other_caller(long steps) { large_frame(steps), sink++; }
+static int order;
+APART void one_caller(void) { order = large_frame(); }
+APART void other_caller(void) { order = large_frame(); }
 
 int main(int argc, char **argv)
 {
@@ -113,11 +118,10 @@ int main(int argc, char **argv)
             sink = branch(30);
     } else if (!strcmp(mode, "descend")) {
         descend(2000);
-    } else if (!strcmp(mode, "phases")) {
-        while (NOW < seconds / 2)
-            one_caller(1000000);
-        while (NOW < seconds)
-            other_caller(1000000);
+    } else if (!strcmp(mode, "phases")) { /* a turn for each digit of the input */
+        puts("ready"), fflush(stdout);
+        for (order = getchar(); order != EOF;)
+            order == '1' ? one_caller() : other_caller();
     } else if (!strcmp(mode, "serve")) { /* until the file appears */
         printf("ready %d\n", getpid()), fflush(stdout);
         while (access(argv[3], F_OK))

@@ -1,4 +1,4 @@
-/* Two OpenMP loops that time themselves, over all threads. */
+/* Two OpenMP loops that time themselves on each thread, up to the closing barrier. */
 #include <stdlib.h>
 
 #include "stopwatch.h"
@@ -12,19 +12,32 @@ static __attribute__((noinline)) double settle(double value)
     return value;
 }
 
+static void charge(int line, double sign)
+{
+    double seconds = sign * cpu_seconds(CLOCK_THREAD_CPUTIME_ID);
+#pragma omp critical
+    spent[line] += seconds;
+}
+
 int main(int argc, char **argv)
 {
     while (NOW < atof(argv[1])) {
-        START(__LINE__ + 2);
-#pragma omp parallel for
-        for (int i = 0; i < 64; i++)
-            values[i] = settle(values[i]);
-        STOP(__LINE__ - 2);
-        START(__LINE__ + 2);
-#pragma omp parallel for
-        for (int i = 0; i < 64; i++)
-            values[i] = settle(settle(settle(values[i])));
-        STOP(__LINE__ - 2);
+#pragma omp parallel
+        {
+            charge(__LINE__ + 2, -1);
+#pragma omp for nowait
+            for (int i = 0; i < 64; i++)
+                values[i] = settle(values[i]);
+            charge(__LINE__ - 2, +1);
+        }
+#pragma omp parallel
+        {
+            charge(__LINE__ + 2, -1);
+#pragma omp for nowait
+            for (int i = 0; i < 64; i++)
+                values[i] = settle(settle(settle(values[i])));
+            charge(__LINE__ - 2, +1);
+        }
     }
     print_times();
 }
