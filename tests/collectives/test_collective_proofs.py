@@ -1,7 +1,5 @@
 """Each algorithm does what MPI promises, and the proof catches one that does not."""
 
-import random
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -10,7 +8,6 @@ from rankscope.collectives import algorithm, registry
 from rankscope.collectives.checking import ROOTED, Case, cases_for, check
 from rankscope.collectives.planner import SELECTORS, Planner
 from rankscope.collectives.proof import follow
-from rankscope.collectives.registry import POWER_OF_TWO
 from rankscope.trace.collective import OPERATIONS
 
 ALGORITHMS = [entry for entry in registry.algorithms() if not entry.is_selector]
@@ -21,18 +18,10 @@ def prove(options, case):
 
 
 @pytest.mark.parametrize("entry", ALGORITHMS, ids=lambda e: f"{e.operation}-{e.name}")
-def test_an_algorithm_is_right_on_1_to_40_ranks(entry):
-    """A seeded sample of what ``rankscope collectives check`` follows."""
-    rng = random.Random(entry.name)
-    for size in range(1, 41):
-        if entry.needs is POWER_OF_TWO and size > 9 and size.bit_count() > 1:
-            continue  # the fallback has a test of its own
-        if "_barrier" in entry.name and size > 17 and size % 8:
-            continue  # these only add signals to pair and ring
-        cases = list(cases_for(entry.operation, size))
-        has_every_root = size <= 9 and entry.operation in ROOTED
-        for case in cases if has_every_root else [rng.choice(cases)]:
-            prove({f"smpi/{entry.operation}": entry.name}, case)
+def test_an_algorithm_is_right_on_1_to_40_ranks_with_any_root(entry):
+    verdict = check(entry.operation, entry.name)
+    assert verdict.flaw is None, verdict.case
+    assert verdict.cases >= (sum(range(41)) if entry.operation in ROOTED else 40)
 
 
 @st.composite

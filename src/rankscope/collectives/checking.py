@@ -4,8 +4,9 @@ import random
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from rankscope.collectives.follower import Flaw
 from rankscope.collectives.planner import SELECTOR_KEY, Planner
-from rankscope.collectives.proof import Flaw, Message, follow
+from rankscope.collectives.proof import Message, follow
 from rankscope.collectives.registry import find
 from rankscope.errors import InputError
 from rankscope.trace.collective import Collective
@@ -153,7 +154,7 @@ def rounds(
         cause = f"the root {case.root} is not among the {size} ranks"
         raise InputError(cause, f"Give a root from 0 to {size - 1}.")
     try:
-        messages = follow(planner, case.calls(), case.hosts)
+        messages = sorted(follow(planner, case.calls(), case.hosts))
     except Flaw as flaw:
         cause = f"{case.operation} {name} is wrong: {flaw}"
         raise InputError(cause, f"This is on {case}.") from None

@@ -1,5 +1,7 @@
 """Byte counts that remember which data they stand for."""
 
+from functools import lru_cache
+
 # In place of a set of origins: all that the sender has combined, or last received.
 AS_HELD = -1
 AS_RECEIVED = -2
@@ -27,7 +29,7 @@ def _payload(size: int, spans: list[Span]) -> Payload:
     return payload
 
 
-def spans_of(data: object) -> list[Span]:
+def _spans_of(data: object) -> list[Span]:
     return data.spans if isinstance(data, Payload) else []
 
 
@@ -40,6 +42,7 @@ class Tracer:
         self.payloads: list[object] = []
 
     @staticmethod
+    @lru_cache(4096)  # the ranks of a call name the same data over and over
     def name(size: int, start: int, stop: int, origins: range | None) -> Payload:
         mask = (
             AS_HELD if origins is None else (1 << origins.stop) - (1 << origins.start)
@@ -48,13 +51,13 @@ class Tracer:
 
     @staticmethod
     def join(parts: list[int]) -> Payload:
-        spans = [span for part in parts for span in spans_of(part)]
+        spans = [span for part in parts for span in _spans_of(part)]
         return _payload(sum(map(int, parts)), spans)
 
     @staticmethod
     def as_received(data: int) -> Payload:
         spans = [
             (start, stop, AS_RECEIVED if origins == AS_HELD else origins)
-            for start, stop, origins in spans_of(data)
+            for start, stop, origins in _spans_of(data)
         ]
         return _payload(data, spans)

@@ -1,0 +1,1 @@
+from rankscope.trace.program cimport Program
