@@ -70,6 +70,14 @@ def test_a_root_that_gathers_in_place_chooses_as_the_others_do():
     assert root == planner.choice(Collective("gather", 0, 2000, 0), 1, range(4))
 
 
+def test_open_mpi_s_own_way_with_short_vectors_is_no_fallback():
+    planner = Planner({"smpi/coll-selector": "ompi"})
+    assert (
+        planner.choice(Collective("allreduce", 0, 1, 1, 8), 0, range(4)) == "redbcast"
+    )
+    assert planner.fallbacks == []
+
+
 def test_a_fallback_is_stated_once_in_the_result(tmp_path):
     trace = tmp_path / "trace.txt"
     trace.write_text("".join(f"{rank} alltoall 600000 600000\n" for rank in range(6)))

@@ -170,6 +170,15 @@ for _operation in OPERATIONS:
     _register_fixed(_operation, "smpi2010", _SMPI_2010_FIXED.get(_operation, "default"))
 
 
+@algorithm("allreduce", "ompi", selects=True)
+def open_mpi_allreduce(comm: Schedule) -> str | None:
+    """Open MPI's choice, by rank count and size."""
+    name = open_mpi_rules("allreduce").choose("allreduce", comm)
+    # The table counts on what its rings do with a short vector, so that is no fallback.
+    is_short = comm.count < comm.size and name in ("lr", "ompi_ring_segmented")
+    return "redbcast" if is_short else name
+
+
 @algorithm("alltoall", "smpi2010", selects=True)
 def alltoall_2010(comm: Schedule) -> str:
     """bruck for small blocks on over 12 ranks, basic_linear below 3 kB, else ring."""
