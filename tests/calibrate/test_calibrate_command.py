@@ -1,6 +1,7 @@
 """Calibrate under real launchers. A loaded machine bends times, so few are checked."""
 
 import json
+import os
 
 import pytest
 from clusters import Cluster
@@ -47,9 +48,11 @@ def test_two_hosts_over_ssh(tmp_path):
     assert place_ranks(load_platform(path), 3) == [0, 0, 1]
 
 
-def test_a_script_that_hides_which_mpi_it_launches(tmp_path):
+def test_a_script_that_hides_which_mpi_it_launches_and_tags_output(tmp_path):
     script = tmp_path / "launch"
-    script.write_text(f'#!/bin/sh\nexec {" ".join(MPICH.launcher(2))} "$@"\n')
+    # It tags each line, and also within some, as a launcher does that falls behind.
+    tag = r"sed -u -e '0~3s/./&[0]:/5' -e '1~3s/.$/[0]:&/' -e 's/^/[0]:/'"
+    script.write_text(f'#!/bin/sh\n{" ".join(MPICH.launcher(2))} "$@" | {tag}\n')
     script.chmod(0o755)
     done = calibrate(tmp_path / "m.xml", script, options=("--seconds", 0.2, "--"))
     assert "through MPICH" in done.stdout
@@ -59,7 +62,8 @@ def test_a_script_that_hides_which_mpi_it_launches(tmp_path):
 @each_mpi
 def test_a_launcher_s_own_compiler_is_found_behind_other_words(mpi):
     launch = ["env", "A=1", "nice", *mpi.launcher(2)]
-    assert find_compilers(launch) == [[mpi.tool("mpicc")]]
+    ((compiler,),) = find_compilers(launch)
+    assert os.path.samefile(compiler, mpi.tool("mpicc"))
 
 
 @pytest.mark.parametrize(

@@ -286,7 +286,9 @@ static void measure_pair(const char *name, int peer, int leads, double seconds) 
     report(&pair, "rendezvous", rendezvous, 0);
     /* Several passes, so that a disturbance spoils no size for good. */
     double start = MPI_Wtime();
-    for (int pass = 0; pass < PASSES && agree(&pair, MPI_Wtime() - start < seconds); pass++) {
+    for (int pass = 0; pass < PASSES; pass++) {
+        if (pass > 0 && agree(&pair, MPI_Wtime() - start > seconds))
+            break;
         for (int index = 0; index < count; index++) {
             int size = sizes[index];
             measure(&pair, "one_way", one_way, size);
@@ -369,7 +371,9 @@ static void describe_job(const int *hosts, int size) {
 int main(int argc, char **argv) {
     int rank, size;
     double allowed = argc == 2 ? atof(argv[1]) : 0;
-    alarm(60 + 5 * (unsigned)allowed); /* ranks that cannot connect would spin for ever */
+    alarm(120 + 5 * (unsigned)allowed); /* ranks that cannot connect would spin for ever */
+    printf(MARKER "started\n");
+    fflush(stdout);
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);

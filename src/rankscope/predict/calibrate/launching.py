@@ -7,6 +7,7 @@ fails at once, or each rank believes itself alone.
 
 import glob
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -25,6 +26,7 @@ SOURCE = Path(__file__).with_name("benchmark.c")
 
 type Progress = Callable[[float, float], object]
 
+_TAG = re.compile(rf"^.*?\d[]:]\S* ?(?={MARKER})", re.MULTILINE)  # such as "[0] "
 _LAUNCHERS = ("mpirun", "mpiexec", "orterun", "prterun")
 _DEBIAN_COMPILERS = {"orterun": "mpicc.openmpi", "mpiexec.hydra": "mpicc.mpich"}
 _USUAL_COMPILERS = ("mpicc", "mpiicx", "mpiicc")
@@ -148,20 +150,28 @@ def _follow(job: subprocess.Popen[bytes], log: str, progress: Progress | None) -
 
 def _read_log(log: str) -> tuple[list[str], list[str]]:
     """Return the results in the whole lines so far, and the other lines."""
-    lines = Path(log).read_text(errors="replace").split("\n")[:-1]
+    text = Path(log).read_text(errors="replace")
+    # A launcher that tags output may tag each piece that it reads, in mid-line too.
+    for tag in sorted(set(_TAG.findall(text)), key=len, reverse=True):
+        text = text.replace(tag, "")
+    lines = text.split("\n")[:-1]
     results = [line.partition(MARKER)[2].strip() for line in lines if MARKER in line]
     return results, [line for line in lines if MARKER not in line and line.strip("- ")]
 
 
 def _check_outcome(results: list[str], chatter: list[str]) -> None:
-    if results.count("alone") == 1:
+    started = results.count("started")
+    if "alone" in results and started == 1:
         cause = "the launch starts one rank, and a message needs two"
         raise InputError(cause, f"Start at least two, as in: {_EXAMPLE}")
-    if "alone" in results:
+    if "alone" in results or 0 < started == len(results):
+        advice = (
+            "Name that MPI's compiler with --mpicc. Under Slurm, check srun's --mpi."
+        )
         raise _WrongMpiError(
-            "the ranks did not join one job, so the benchmark was built for another MPI"
-            " than the launcher's",
-            "Name that MPI's compiler with --mpicc. Under Slurm, check srun's --mpi.",
+            "the ranks did not join one job; the benchmark may have been built for"
+            " another MPI than the launcher's",
+            "\n".join([*chatter, advice]),
         )
     if not results:
         advice = (
