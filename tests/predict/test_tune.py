@@ -148,6 +148,13 @@ def test_calls_too_short_to_matter_are_only_counted(tmp_path):
     assert "--json also lists 1 kind of call" in text
 
 
+def test_a_brief_call_that_synchronises_gets_few_replays(tmp_path):
+    trace = write(tmp_path, 8, "compute 1e9", "allreduce 10000 0")
+    brief, thorough = tune(trace), tune(trace, shortlist=99)
+    assert brief.replays <= 3 < 10 < thorough.replays
+    assert brief.tuned_time == thorough.tuned_time < brief.baseline_time
+
+
 def test_a_trace_without_collectives(tmp_path):
     trace = write(tmp_path, 2, "compute 1e9")
     assert "no collective to tune" in rankscope("tune", trace).stdout

@@ -32,7 +32,12 @@ MOST_STEPS_ALONE = 4_000_000  # for one call, unless the present algorithm has m
 _CROWD = 512  # requests that one rank posts together
 _MOST_PASSES = 3
 _LEAST_GAIN = 1e-6  # of the time; less is the noise of rounding
+_MINOR = 0.02  # of the run, for all the calls of a class if each ran alone
+# No rank leaves these before all have entered, whatever the algorithm.
+_SYNCHRONISING = ("barrier", "allreduce", "allgather", "alltoall")
 _WORTH_WORKERS = 0.005  # seconds of one replay
+
+type _Change = dict[int, str]  # an algorithm for each of some classes
 
 
 class Choice(NamedTuple):
@@ -91,7 +96,7 @@ class _Search:
         self.alone: list[dict[str, float]] = []
         self.current_alone: list[float] = []
         self.events: list[dict[str, int]] = []  # of one call by each candidate
-        self.picks: dict[int, str] = {}  # by class
+        self.picks: _Change = {}  # by class
         self.gains = [0.0] * len(self.classes)
         self.time = baseline
         self.replays = 1
@@ -142,7 +147,7 @@ class _Search:
         shared = [step for step in operations.values() if len(step) > 1]
         return [*shared, *([index] for index in heaviest)]
 
-    def _changes(self, step: list[int]) -> list[dict[int, str]]:
+    def _changes(self, step: list[int]) -> list[_Change]:
         """Return what to try on some classes, the most promising first."""
         names = [
             name
@@ -154,25 +159,43 @@ class _Search:
             changes.append({index: next(iter(self.alone[index])) for index in step})
         return sorted(changes, key=self._time_if_alone)
 
-    def _time_if_alone(self, change: dict[int, str]) -> float:
+    def _time_if_alone(self, change: _Change) -> float:
         return sum(
             self.classes[i].calls * self.alone[i][name] for i, name in change.items()
         )
 
-    def _added_events(self, change: dict[int, str]) -> int:
+    def _added_events(self, change: _Change) -> int:
         return sum(
             self.classes[i].calls
             * (self.events[i][name] - self.events[i][self.current[i]])
             for i, name in change.items()
         )
 
-    def improve(self, step: list[int], shortlist: int, replayer: Replayer) -> None:
+    def _promising(self, step: list[int], changes: list[_Change]) -> list[_Change]:
+        """Leave out what is no faster alone, where little else could make it gain.
+
+        A brief call matters if an algorithm lets ranks pass a late one. That cannot
+        happen if it synchronises, and else shows when all its sizes change together.
+        """
+        operation = self.classes[step[0]].operation
+        is_part = len(step) < sum(each.operation == operation for each in self.classes)
+        stake = sum(self.classes[i].calls * self.current_alone[i] for i in step)
+        if stake > _MINOR * self.time or not (is_part or operation in _SYNCHRONISING):
+            return changes
+        least = stake - _LEAST_GAIN * self.time
+        return [each for each in changes[:2] if self._time_if_alone(each) < least]
+
+    def improve(
+        self, step: list[int], shortlist: int, prunes: bool, replayer: Replayer
+    ) -> None:
         """Replay the trace with each change, and keep the best if it gains."""
         now = dict(enumerate(self.current)) | self.picks
         changes = [
             each for each in self._changes(step) if not each.items() <= now.items()
         ]
         count = len(changes)
+        if prunes:
+            changes = self._promising(step, changes)
         # Only the two favourites may add very many messages to the replay.
         cheap = (c for c in changes[2:] if self._added_events(c) <= EVENT_BUDGET // 30)
         changes = [*changes[:2], *cheap][:shortlist]
@@ -186,7 +209,7 @@ class _Search:
         self.picks |= kept
         self._share(before - self.time, kept, now)
 
-    def _share(self, gain: float, change: dict[int, str], old: dict[int, str]) -> None:
+    def _share(self, gain: float, change: _Change, old: _Change) -> None:
         """Split a gain among the classes that changed, by their time alone."""
         weights = {
             index: self.classes[index].calls * self.current_alone[index] or 1.0
@@ -196,7 +219,7 @@ class _Search:
         for index, weight in weights.items():
             self.gains[index] += gain * weight / sum(weights.values())
 
-    def rules(self, change: dict[int, str]) -> Rules:
+    def rules(self, change: _Change) -> Rules:
         picks = sorted((self.picks | change).items())
         return make_rules([(self.classes[index], name) for index, name in picks])
 
@@ -245,8 +268,8 @@ def tune(
 
     ``target`` is one of ``TARGETS``; for an MPI, the baseline is its own selector.
     ``shortlist`` is how many candidates of each class are tried in the whole trace:
-    by default all, or as many as ``EVENT_BUDGET`` allows. The other keywords are
-    those of ``replay``.
+    by default all that may gain, or as many as ``EVENT_BUDGET`` allows. The other
+    keywords are those of ``replay``.
 
     >>> tuning = tune("trace.txt", bandwidth="100Gbps")
     >>> replay("trace.txt", bandwidth="100Gbps", cfg={"smpi/coll-rules": tuning.rules})
@@ -276,12 +299,12 @@ def tune(
             report(index + 1, 2 * count)
         steps = search.steps()
         affordable = EVENT_BUDGET // max(baseline.events, 1)
-        shortlist = shortlist or max(affordable // max(len(steps), 1), 2)
+        most = shortlist or max(affordable // max(len(steps), 1), 2)
         # One change can alter what is best elsewhere, so go round while it is cheap.
         for _ in range(_MOST_PASSES):
             before = search.time
             for done, step in enumerate(steps, 1):
-                search.improve(step, shortlist, replayer)
+                search.improve(step, most, shortlist is None, replayer)
                 report(len(steps) + done, 2 * len(steps))
             if (
                 search.time == before
