@@ -13,7 +13,10 @@ from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future
 from contextlib import contextmanager
 from typing import NamedTuple, cast
 lazy from concurrent.futures import ProcessPoolExecutor
-lazy from multiprocessing import get_context
+lazy from multiprocessing import get_context, parent_process
+lazy from multiprocessing.process import BaseProcess
+
+lazy from mpi4py.futures import MPICommExecutor
 
 from rankscope.errors import InputError, RankscopeError, UnavailableError
 from rankscope.platform.model import Platform
@@ -94,13 +97,7 @@ class Replayer:
             cause = "a worker process died, most likely for want of memory"
             raise RankscopeError(cause, "Run fewer at once, with -j.") from None
         finally:
-            self._abandon(running)
-
-    def _abandon(self, futures: Iterable[Future[Timing | None]]) -> None:
-        # Our own pool is about to be killed, and on Python 3.11 it then prints a
-        # traceback for a cancelled future.
-        if not isinstance(self._executor, ProcessPoolExecutor):
-            for future in futures:
+            for future in running:
                 future.cancel()
 
     def times(self, scenarios: Iterable[Scenario]) -> list[float]:
@@ -139,33 +136,29 @@ def local_workers(jobs: int) -> Iterator[Executor | None]:
     if jobs <= 1:
         yield None
         return
-    lifeline = os.pipe()
-    pool = ProcessPoolExecutor(jobs, get_context("fork"), _follow_parent, lifeline)
-    try:
-        yield pool
-        pool.shutdown()
-    finally:
-        for end in lifeline:
-            os.close(end)
-        pool.shutdown()
+    with ProcessPoolExecutor(jobs, get_context("fork"), _follow_parent) as pool:
+        try:
+            yield pool
+        except BaseException:
+            pool.kill_workers()
+            raise
 
 
-def _follow_parent(reading: int, writing: int) -> None:
-    def leave_when_closed() -> None:
-        os.read(reading, 1)
+def _follow_parent() -> None:
+    """Leave Ctrl-C to the parent, and end if that is killed."""
+
+    def leave_with(parent: BaseProcess) -> None:
+        parent.join()
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    os.close(writing)
-    threading.Thread(target=leave_when_closed, daemon=True).start()
+    threading.Thread(target=leave_with, args=[parent_process()], daemon=True).start()
 
 
 @contextmanager
 def mpi_workers() -> Iterator[Executor | None]:
     """On rank 0, yield the other ranks as workers. They get None once all is done."""
     try:
-        from mpi4py.futures import MPICommExecutor
-
         manager = MPICommExecutor()
     except (ImportError, RuntimeError) as error:
         raise UnavailableError(
