@@ -1,13 +1,17 @@
 """Small traces with a planted cause."""
 
+import math
 import random
+from contextlib import suppress
 
 import pytest
-from replay.replays import PLAIN, cluster, merged, random_lines, write
+from replay.replays import PLAIN, cluster, merged, random_lines, replay, write
 from replay.test_model import built
 from support import ROOT, rankscope, rankscope_json, shared
 
-from rankscope.predict.explain import explain
+from rankscope import DeadlockError, load_scenario
+from rankscope.predict.buffering import Rehearsal
+from rankscope.predict.explain import explain, explain_scenario
 from rankscope.predict.explanation import by_kind
 from rankscope.report.explain import explanation_text
 from rankscope.trace import action
@@ -137,13 +141,73 @@ def test_imbalance_that_moves_is_not_promised_away(tmp_path):
     assert "turns" not in explanation_text(explained(tmp_path, steady, balance=True))
 
 
-def test_sends_that_rely_on_buffering(tmp_path):
-    unsafe = "0 send 1 0 9; 0 recv 1 0 9; 1 send 0 0 9; 1 recv 0 0 9;"
-    unsafe += "1 recv 2 0 9; 2 send 1 0 9"
-    sends = explained(tmp_path, unsafe).unsafe_sends
-    assert [(str(send.ranks), send.line) for send in sends] == [("0", 1), ("1", 3)]
-    safe = "0 send 1 0 9; 0 recv 1 0 9; 1 recv 0 0 9; 1 send 0 0 9"
-    assert explained(tmp_path, safe).unsafe_sends == []
+SWAP = "0 send 1 0 9; 0 recv 1 0 9; 1 send 0 0 9; 1 recv 0 0 9;"
+
+
+@pytest.mark.parametrize(
+    ("trace", "lines"),
+    [
+        (SWAP + "1 recv 2 0 9; 2 send 1 0 9", [1, 3]),  # rank 2 only stands by
+        (SWAP + SWAP, [1, 5, 3, 7]),
+        (SWAP.replace("recv 1", "recv -555"), [1, 3]),
+        ("0 send 1 0 9; 0 recv 1 0 9; 1 recv 0 0 9; 1 send 0 0 9", []),
+        ("0 send 1 1 9; 0 send 1 2 9; 1 recv 0 2 9; 1 recv 0 1 9", [1]),
+        ("0 isend 1 0 9; 0 wait 0 1 0; 0 barrier; 1 barrier; 1 recv 0 0 9", [1]),
+        ("0 isend 1 0 9; 0 barrier; 0 waitall; 1 barrier; 1 recv 0 0 9", []),
+        ("0 send 1 0 9; 1 recv 0 0 -1; 1 send 2 0 9; 2 init", [3]),  # nobody receives
+    ],
+)
+def test_sends_that_rely_on_buffering(tmp_path, trace, lines):
+    sends = explained(tmp_path, trace).unsafe_sends
+    assert [send.site.line for send in sends] == lines
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_buffering_just_the_unsafe_sends_mends_a_program(tmp_path, seed):
+    """The engine is the judge. Only barriers synchronise there as they may in MPI."""
+    rng = random.Random(seed)
+    size = rng.randint(2, 6)
+    programs = [[] for _ in range(size)]
+    for _ in range(rng.randint(1, 6)):
+        pairs = [rng.sample(range(size), 2) for _ in range(rng.randint(1, 4))]
+        for kinds in (action.SEND, action.ISEND), (action.RECV, action.IRECV):
+            for index, (rank, peer) in rng.sample([*enumerate(pairs)], len(pairs)):
+                rank, peer = (rank, peer) if action.SEND in kinds else (peer, rank)
+                fields = {"peer": peer, "tag": index % 2, "slot": rng.randrange(3)}
+                programs[rank].append((rng.choice(kinds), fields))
+        for program in programs:
+            program.append((action.WAIT, {"slot": rng.randrange(3)}))
+            program += [(action.WAITALL, {})] * (rng.random() < 0.3)
+        if rng.random() < 0.3:
+            for program in programs:
+                program.append((action.COLLECTIVE, {}))
+
+    def gets_stuck():
+        trace = built(*programs, collectives=[Collective("barrier")])
+        with suppress(DeadlockError):
+            replay(tmp_path, trace, cfg={"smpi/send-is-detached-thresh": 0})
+            return False
+        return True
+
+    trace = built(*programs, collectives=[Collective("barrier")])
+    unsafe = Rehearsal(trace).unsafe_sends(math.inf)
+    assert gets_stuck() == bool(unsafe)
+    for rank, site, _ in unsafe:
+        programs[rank][site - 1][1]["mode"] = action.BUFFERED
+    assert not gets_stuck()
+
+
+@pytest.mark.parametrize("ending", ["", "2 compute 1e12", "3 send 1 5 9; 1 recv 3 5 9"])
+def test_a_long_path_is_charged_alike_whether_or_not_it_is_kept(tmp_path, ending):
+    """Rank 2 ends last on a chain of its own, or rank 3 joins from an old one."""
+    rally = "0 compute 1e5; 0 send 1 0 9; 0 recv 1 0 9; 1 recv 0 0 9; 1 send 0 0 9;"
+    early = "0 send 3 0 9; 3 recv 0 0 9; 3 compute 1e12; 2 init;"
+    trace = rally * 1500 + (early if "send" in ending else "") + rally * 1500 + ending
+    scenario = load_scenario(write(tmp_path, trace))
+    settled, kept = (explain_scenario(scenario, keeps_steps=x) for x in (False, True))
+    assert settled.critical_by_call == pytest.approx(kept.critical_by_call)
+    assert settled.critical_ranks == pytest.approx(kept.critical_ranks)
+    check_sums(settled)
 
 
 def check_sums(found):

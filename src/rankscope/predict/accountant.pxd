@@ -27,12 +27,26 @@ cdef class Step:
     cdef Place place(self) noexcept
 
 
+@cython.final
+cdef class Ledger:
+    cdef Tally tally
+    cdef object busy
+    cdef Step latest
+
+    cdef void extend_to(self, Step last) except *
+
+
+@cython.final
 cdef class Accountant(Journal):
     cdef readonly Tally waiting
     cdef readonly Traffic traffic
     cdef bint ranks_share_sites
+    cdef int size
+    cdef Ledger settled
     cdef Step last
+    cdef long until_settling
 
     cdef Step extend(self, Process process, Step previous, double now, int cause, Transit transit)
+    cdef void settle(self) except *
     cdef void charge_message(self, Process process, Request request, Request send, Step step) except *
     cdef void charge_collective(self, Process process, Step step) except *

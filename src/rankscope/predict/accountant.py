@@ -4,11 +4,15 @@
 Every process holds the last step of the chain of events that brought it to the present.
 A delay adds a step to its own chain; a message that releases it hands over the chain
 of whichever side was ready last. Chains that nobody holds are freed, and the one that
-ends last is the critical path.
+ends last is the critical path. Its beginning is added up and freed as soon as no other
+chain branches off there, which keeps the steps few enough to stay in the cache.
 """
+
+from array import array
 
 import cython
 from cython.cimports.cpython.ref import Py_REFCNT
+from cython.cimports.libc.limits import LONG_MAX
 from cython.cimports.libc.math import INFINITY
 from cython.cimports.rankscope.predict.accountant import Transit
 from cython.cimports.rankscope.predict.tally import (
@@ -34,8 +38,10 @@ from rankscope.sim.process import Process
 from rankscope.trace.model import Trace
 
 IN_TRANSIT = cython.declare(cython.int, 255)  # the cause of a step that has several
+SETTLING_PERIOD = cython.declare(cython.long, 2048)  # new steps, at the least
 
 
+@cython.freelist(4096)
 @cython.no_gc  # a chain has no cycle, and is long
 @cython.cclass
 class Step:
@@ -64,11 +70,13 @@ class Step:
 
 
 @cython.cfunc
+@cython.inline
 def _place(process: Process) -> Place:
     return Place(process.rank.number, process.call.site, process.call_index())
 
 
 @cython.cfunc
+@cython.exceptval(check=False)
 def _transit_of(send: Request, now: cython.double) -> Transit:
     latency = min(send.latency, now - send.started_at)
     draining = now - send.started_at - latency
@@ -81,7 +89,7 @@ def _transit_of(send: Request, now: cython.double) -> Transit:
 @cython.cfunc
 def _spread(
     tally: Tally, place: Place, transit: Transit, seconds: cython.double
-) -> cython.void:
+) -> cython.int:
     """Charge ``seconds`` in the proportions of ``transit``."""
     total: cython.double = transit.overhead
     total = total + transit.latency + transit.bandwidth + transit.contention
@@ -92,14 +100,40 @@ def _spread(
     tally.add(LATENCY, place, -1, transit.latency * scale)
     tally.add(BANDWIDTH, place, -1, transit.bandwidth * scale)
     tally.add(CONTENTION, place, -1, transit.contention * scale)
+    return 0
+
+
+class Ledger:
+    """The charges of a chain, up to and including the step ``latest``."""
+
+    def __init__(self, ranks_share_sites: bool, size: int) -> None:
+        self.tally = Tally(ranks_share_sites)
+        self.busy = array("d", [0.0]) * size  # each rank's time outside MPI
+        self.latest: Step | None = None
+
+    def extend_to(self, last: Step | None) -> cython.void:
+        address: cython.size_t = self.busy.buffer_info()[0]
+        busy = cython.cast(cython.pointer[cython.double], address)
+        step = last
+        while step is not None and step is not self.latest:
+            seconds = step.end - step.start()
+            if step.cause == IN_TRANSIT:
+                _spread(self.tally, step.place(), step.transit, seconds)
+            else:
+                self.tally.add(step.cause, step.place(), -1, seconds)
+                busy[step.rank] += seconds
+            step = step.previous
+        self.latest = last
 
 
 class Accountant(Journal):
-    def __init__(self, trace: Trace, platform: Platform) -> None:
-        self.ranks_share_sites = trace.is_timed
+    def __init__(self, trace: Trace, platform: Platform, keeps_steps: bool) -> None:
+        self.ranks_share_sites, self.size = trace.is_timed, trace.size
         self.waiting = Tally(self.ranks_share_sites)
         self.traffic = Traffic(platform, trace.size)
+        self.settled = Ledger(self.ranks_share_sites, self.size)
         self.last: Step | None = None
+        self.until_settling = LONG_MAX if keeps_steps else SETTLING_PERIOD
 
     def extend(
         self,
@@ -113,6 +147,8 @@ class Accountant(Journal):
         step: Step = Step.__new__(Step)
         place = _place(process)
         step.rank, step.site, step.call = place.rank, place.site, place.call
+        if place.rank >= self.size:
+            raise ValueError("the replay has more ranks than the trace")
         step.end, step.cause = now, cause
         if process.completion is not None and cause == IN_TRANSIT:
             step.collective = process.sequence << 12 ^ process.call.communicator
@@ -126,7 +162,35 @@ class Accountant(Journal):
         process.cause = step
         if process.completion is None:
             self.last = step
+        self.until_settling -= 1
+        if not self.until_settling:
+            self.settle()
         return step
+
+    def settle(self) -> cython.void:
+        """Add up and free the beginning of the last chain, up to its first fork."""
+        self.until_settling = SETTLING_PERIOD
+        if self.last is None:
+            return
+        first: Step = self.last
+        fork: Step | None = first
+        while first.previous is not None:
+            first = first.previous
+            self.until_settling += 1  # so that a chain that stays long is walked seldom
+            # Its successor and this local hold it, and perhaps the ledger.
+            if Py_REFCNT(first) > 2 + (first is self.settled.latest):
+                fork = first
+        for _ in range(3):  # as far as a chain that goes on from the fork looks back
+            fork = fork and fork.previous
+        if fork is None:
+            return
+        if first is not self.settled.latest:
+            latest = self.settled.latest
+            if latest is not None and Py_REFCNT(latest) > 2:
+                return  # the ledger is that of another chain, which may yet end last
+            self.settled = Ledger(self.ranks_share_sites, self.size)
+        self.settled.extend_to(fork)
+        fork.previous = None
 
     def note_delay(self, process: Process, now: cython.double) -> cython.void:
         seconds = now - process.since
@@ -185,21 +249,20 @@ class Accountant(Journal):
 
     def critical_path(self) -> tuple[Tally, dict[int, float]]:
         """Return the path's charges, and how long each rank is outside MPI on it."""
-        tally = Tally(self.ranks_share_sites)
-        busy: dict[int, float] = {}
-        step = self.last
-        while step is not None:
-            seconds = step.end - step.start()
-            if step.cause == IN_TRANSIT:
-                _spread(tally, step.place(), step.transit, seconds)
-            else:
-                tally.add(step.cause, step.place(), -1, seconds)
-                busy[step.rank] = busy.get(step.rank, 0.0) + seconds
-            step = step.previous
-        return tally, busy
+        first = self.last
+        while first is not None and first.previous is not None:
+            first = first.previous
+        if first is not self.settled.latest:
+            self.settled = Ledger(self.ranks_share_sites, self.size)
+        self.settled.extend_to(self.last)
+        busy = {rank: time for rank, time in enumerate(self.settled.busy) if time}
+        return self.settled.tally, busy
 
     def critical_steps(self) -> list[tuple[int, float, float, str]]:
-        """Return the path in order, as rank, start, end, and compute, sleep or MPI."""
+        """Return the path in order, as rank, start, end, and compute, sleep or MPI.
+
+        It is whole only with ``keeps_steps``.
+        """
         steps = []
         step = self.last
         while step is not None:

@@ -1,5 +1,6 @@
 """Say why a replay takes as long as it does."""
 
+import math
 import os
 from collections.abc import Callable, Mapping
 from heapq import nlargest
@@ -8,17 +9,20 @@ from typing import Unpack
 from rankscope.files import StrPath
 from rankscope.predict import what_if
 from rankscope.predict.accountant import Accountant
+from rankscope.predict.buffering import Rehearsal
 from rankscope.predict.explanation import (
     Cost,
     Efficiency,
     Explanation,
     LinkUse,
     Loop,
+    UnsafeSend,
     WhatIf,
 )
 from rankscope.predict.findings import find_causes
 from rankscope.predict.scenario import Options, Scenario, load_scenario
 from rankscope.predict.tally import CAUSES, Tally
+from rankscope.ranks import RankSet
 from rankscope.sim.process import CALL_NAMES
 from rankscope.sim.simulate import Job, Progress, ReplayResult, simulate
 from rankscope.trace.model import Site, Trace
@@ -27,6 +31,7 @@ lazy from rankscope.profile.folder import has_profile, load_capture
 lazy from rankscope.profile.queries import loops_around
 
 BUSIEST_LINKS = 20
+MOST_UNSAFE_LINES = 500  # of a text trace, in which a loop repeats its sends
 type _LoopFinder = Callable[[Site], tuple[Loop, ...]]
 
 
@@ -67,7 +72,7 @@ def explain_scenario(
 ) -> Explanation:
     """Explain a loaded scenario. ``recording`` is the folder that it came from."""
     trace, platform = scenario.trace, scenario.platform
-    accountant = Accountant(trace, platform)
+    accountant = Accountant(trace, platform, keeps_steps)
     jobs = [Job(trace, scenario.hosts)]
     (result,) = simulate(jobs, platform, scenario.cfg, progress, accountant)
     path, busy_on_path = accountant.critical_path()
@@ -101,7 +106,7 @@ def explain_scenario(
         ranks_per_cell=traffic.ranks_per_cell,
         matrix=traffic.cells(),
         efficiency=_efficiency(result, ideal),
-        unsafe_sends=what_if.unsafe_sends(scenario) if traffic.buffered_sends else [],
+        unsafe_sends=_unsafe_sends(trace) if traffic.buffered_sends else [],
         what_ifs=[ideal] if ideal else [],
         findings=[],
     )
@@ -133,6 +138,17 @@ def _costs(tally: Tally, trace: Trace, loops: _LoopFinder) -> list[Cost]:
         )
     rest = [Cost(kind, left, call) for (kind, call), left in left_out.items()]
     return costs + [cost for cost in rest if cost.seconds > noise]
+
+
+def _unsafe_sends(trace: Trace) -> list[UnsafeSend]:
+    if trace.is_cut:
+        return []  # the receives may be what is missing
+    most = math.inf if trace.is_timed else MOST_UNSAFE_LINES
+    ranks: dict[tuple[str, Site], list[int]] = {}
+    for rank, number, kind in sorted(Rehearsal(trace).unsafe_sends(most)):
+        site = trace.locate(rank, number)
+        ranks.setdefault((site.call or CALL_NAMES[kind], site), []).append(rank)
+    return [UnsafeSend(RankSet(each), *place) for place, each in ranks.items()]
 
 
 def _efficiency(result: ReplayResult, ideal: WhatIf | None) -> Efficiency:

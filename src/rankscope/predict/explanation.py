@@ -69,8 +69,10 @@ class UnsafeSend(NamedTuple):
 
     ranks: RankSet
     call: str
-    file: str | None
-    line: int | None
+    site: Site
+
+    def __str__(self) -> str:
+        return f"{self.ranks.phrase()}: {self.call} at {self.site}"
 
 
 class WhatIf(NamedTuple):

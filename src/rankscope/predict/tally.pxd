@@ -16,7 +16,7 @@ cdef enum:  # the indexes of CAUSES
 cdef struct Place:
     int rank
     int site
-    unsigned char call  # indexes process.CALL_NAMES
+    int call  # indexes process.CALL_NAMES
 
 
 @cython.final
@@ -34,5 +34,6 @@ cdef class Tally:
     cdef object storage
     cdef double* by_call
 
-    cdef void add(self, int cause, Place place, int peer, double seconds) except *
+    cdef int add(self, int cause, Place place, int peer, double seconds) except -1
+    cdef int charge(self, int cause, Place place, int peer, double seconds) except -1
     cdef void prune(self) except *

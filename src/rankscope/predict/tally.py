@@ -48,10 +48,13 @@ class Tally:
 
     def add(
         self, cause: cython.int, place: Place, peer: cython.int, seconds: cython.double
-    ) -> cython.void:
+    ) -> cython.int:
         self.by_call[place.call * CAUSE_COUNT + cause] += seconds
-        if seconds <= self.floor:
-            return
+        return self.charge(cause, place, peer, seconds) if seconds > self.floor else 0
+
+    def charge(
+        self, cause: cython.int, place: Place, peer: cython.int, seconds: cython.double
+    ) -> cython.int:
         owner: cython.longlong = 0 if self.ranks_share_sites else place.rank
         key = ((owner << 31 | place.site) << 7 | place.call) * CAUSE_COUNT + cause
         charge: Charge | None = self.charges.get(key)
@@ -62,6 +65,7 @@ class Tally:
             charge.largest, charge.rank, charge.peer = seconds, place.rank, peer
         if not self.ranks_share_sites and len(self.charges) > 2 * KEPT_PLACES:
             self.prune()
+        return 0
 
     def prune(self) -> cython.void:
         kept = sorted(self.charges.items(), key=_seconds, reverse=True)[:KEPT_PLACES]

@@ -122,7 +122,7 @@ def build_timeline(
     if explanation:
         result, path = explanation.result, explanation.critical_steps
     else:
-        accountant = Accountant(trace, scenario.platform)
+        accountant = Accountant(trace, scenario.platform, keeps_steps=True)
         (result,) = simulate(
             jobs, scenario.platform, scenario.cfg, progress, accountant
         )

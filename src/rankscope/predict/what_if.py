@@ -3,21 +3,15 @@
 from collections.abc import Sequence
 
 from rankscope.errors import DeadlockError, InputError
-from rankscope.predict.explanation import UnsafeSend, WhatIf
+from rankscope.predict.explanation import WhatIf
 from rankscope.predict.programs import with_computation_scaled
 from rankscope.predict.scenario import Scenario
-from rankscope.ranks import RankSet
 from rankscope.sim.simulate import ReplayResult
 lazy from rankscope.profile.model import read_profile
 lazy from rankscope.profile.queries import share_outside_mpi
 
 PERFECT_BALANCE = "perfect balance"
 _IDEAL = {"network/model": "ideal"}
-_UNBUFFERED = {
-    f"{scope}smpi/{threshold}": 0
-    for scope in ("", "within-host/")
-    for threshold in ("async-small-thresh", "send-is-detached-thresh")
-}
 
 
 def ideal_network(scenario: Scenario) -> WhatIf | None:
@@ -63,25 +57,3 @@ def faster(
     saved = 1 - 1 / factor
     factors = [1 - saved * shares.get(rank, 0.0) for rank in range(scenario.trace.size)]
     return _scaled(scenario, f"{target} {factor:g} times as fast", factors)
-
-
-def unsafe_sends(scenario: Scenario) -> list[UnsafeSend]:
-    """Return the sends in the first deadlock of a replay without buffering."""
-    cfg = {**scenario.cfg, **_IDEAL, **_UNBUFFERED, "smpi/simulate-computation": "no"}
-    try:
-        scenario._replace(cfg=cfg).replay()
-    except InputError:
-        return []  # a wildcard has matched a message that does not fit
-    except DeadlockError as error:
-        # A send to a rank that has ended is at fault itself.
-        verdict = error.verdict
-        at_fault = set(verdict.stuck if verdict.cause == "gone" else verdict.at_fault)
-        places: dict[tuple[str, str | None, int | None], list[int]] = {}
-        for wait in verdict.waits:
-            is_sending = any(each.role == "send" for each in wait.operations)
-            if is_sending and wait.rank in at_fault:
-                places.setdefault((wait.call, wait.file, wait.line), []).append(
-                    wait.rank
-                )
-        return [UnsafeSend(RankSet(ranks), *place) for place, ranks in places.items()]
-    return []

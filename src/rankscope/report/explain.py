@@ -145,12 +145,7 @@ def _outlook(explanation: Explanation) -> list[str]:
 
 def _unsafe(explanation: Explanation, top: int, paint: Palette) -> list[str]:
     sends = explanation.unsafe_sends
-    lines = [
-        printable(
-            f"  {send.ranks.phrase()}: {send.call} at {Site(send.file, send.line)}"
-        )
-        for send in sends[:top]
-    ]
+    lines = [printable(f"  {send}") for send in sends[:top]]
     lines += [f"  and {len(sends) - top} more"] * (len(sends) > top)
     title = "These sends would deadlock without buffering, which MPI does not promise:"
     return [paint(title, "yellow"), *lines] if lines else []
@@ -177,14 +172,16 @@ def explanation_text(
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
 
+def _site_json(site: Site) -> dict[str, object]:
+    return {"file": site.file, "line": site.line, "function": site.function}
+
+
 def _cost_json(cost: Cost) -> dict[str, object]:
     return {
         "kind": cost.kind,
-        "file": cost.site.file,
-        "line": cost.site.line,
+        **_site_json(cost.site),
         "seconds": cost.seconds,
         "call": cost.call,
-        "function": cost.site.function,
         "rank": cost.rank,
         "peer": cost.peer,
         "loops": [loop._asdict() for loop in cost.loops],
@@ -205,8 +202,8 @@ def explanation_json(explanation: Explanation) -> dict[str, object]:
         },
         "efficiency": explanation.efficiency._asdict(),
         "unsafe_sends": [
-            send._asdict() | {"ranks": str(send.ranks)}
-            for send in explanation.unsafe_sends
+            {"ranks": str(ranks), "call": call, **_site_json(site)}
+            for ranks, call, site in explanation.unsafe_sends
         ],
         "what_ifs": [each._asdict() for each in explanation.what_ifs],
     }

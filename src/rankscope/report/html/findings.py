@@ -6,7 +6,6 @@ from rankscope.predict.explanation import Explanation
 from rankscope.report.contents import Contents
 from rankscope.report.html.markup import Content, Markup, Section, note, tag
 from rankscope.report.html.places import Places
-from rankscope.trace.model import Site
 from rankscope.units import counted, format_size, format_time
 lazy from rankscope.report.html.profile import profile_findings
 lazy from rankscope.report.html.stacks import stack_findings
@@ -85,10 +84,7 @@ def _prediction(explanation: Explanation, places: Places) -> Iterator[Content]:
         risk = (
             "These sends would deadlock without buffering, which MPI does not promise:"
         )
-        lines = [
-            f"{each.ranks.phrase()}: {each.call} at {Site(each.file, each.line)}"
-            for each in sends[:_MOST_SENDS]
-        ]
+        lines = list(map(str, sends[:_MOST_SENDS]))
         lines += [f"and {len(sends) - _MOST_SENDS} more"] * (len(sends) > _MOST_SENDS)
         yield tag("div.warning", (tag("p", places.prose(x)) for x in [risk, *lines]))
 
