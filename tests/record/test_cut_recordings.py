@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from clusters import Cluster
 from mpi_jobs import OPENMPI, Job, wait_until
-from record.recordings import PROGRAMS, line_of, record
+from record.recordings import PROGRAMS, communication, line_of, record
 from support import COMMAND, rankscope_json
 
 from rankscope.record.reader import read_recording, read_streams
@@ -57,9 +57,8 @@ def test_the_job_outlives_a_killed_recorder_and_its_recording_reads(tmp_path, pr
         wait_until(lambda: "result" in job.output, "the job ends")
     wait_until(lambda: not read_recording(folder).is_cut, "both ranks finalise")
     trace = read_recording(folder)
-    assert line_of(trace.locate(0, trace.programs[0][1].site)).startswith(
-        "MPI_Sendrecv"
-    )
+    first, *_ = communication(trace, 0)
+    assert line_of(trace.locate(0, first.site)).startswith("MPI_Sendrecv")
 
 
 def test_a_hung_job_can_be_read_while_it_hangs(tmp_path):

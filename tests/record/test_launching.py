@@ -1,6 +1,7 @@
 """``run`` and ``record`` as commands: what passes through, and what they refuse."""
 
 import signal
+import subprocess
 
 import pytest
 from clusters import Cluster
@@ -9,6 +10,7 @@ from record.recordings import PROGRAMS, record
 from support import COMMAND, rankscope
 
 from rankscope.record.build import preloaded_library
+from rankscope.record.launch import RunningJob
 from rankscope.record.preloading import prepare
 from rankscope.record.reader import read_recording, read_streams
 
@@ -42,6 +44,18 @@ def test_signals_reach_the_job(start, name):
     with Job([COMMAND, *start, "sh", "-c", script]) as job:
         job.process.send_signal(signal.Signals[f"SIG{name}"])
         assert job.process.wait(60) == 42
+
+
+def test_a_signal_that_comes_while_the_job_starts_reaches_it(monkeypatch):
+    class Interrupted(subprocess.Popen):
+        def __init__(self, *args, **options):
+            super().__init__(*args, **options)
+            signal.raise_signal(signal.SIGUSR1)
+
+    launch = prepare(["sleep", "60"])
+    monkeypatch.setattr(subprocess, "Popen", Interrupted)
+    with RunningJob(launch) as job:
+        assert job.wait() == 128 + signal.SIGUSR1
 
 
 def test_death_by_a_signal_shows_as_in_a_shell(tmp_path):

@@ -1,5 +1,4 @@
 import os
-import time
 from pathlib import Path
 
 import pytest
@@ -24,7 +23,7 @@ def stuck_states(job):
         calls = [call.site.call for state in states if state for call in state.calls]
         return (
             calls == ["MPI_Waitall", "MPI_Iprobe", "MPI_Reduce", "MPI_Finalize"]
-            and states[1].polls >= 3  # it has been round its loop once
+            and states[1].polls > 3  # It has been round its loop once.
             and states
         )
 
@@ -99,16 +98,23 @@ def test_endless_new_tags_take_bounded_room_and_keep_the_totals():
 def test_a_busy_rank_is_read_consistently_or_not_at_all():
     with start(OPENMPI, 2, OPENMPI.compile(PROGRAMS / "timing.c"), "forever") as job:
         pid = job.rank_pids()[0]
-        states, deadline = [], time.monotonic() + 60
-        while sum(each.is_settled for each in states) < 20 or len(states) < 200:
-            assert time.monotonic() < deadline
-            states.append(read_state(pid))
-    for state in filter(lambda each: each.is_settled and each.channels, states):
+        states = []
+
+        def has_seen_many_calls():
+            readings = (read_state(pid) for _ in range(50))
+            states.extend(
+                each for each in readings if each.is_settled and each.channels
+            )
+            return len({each.progress for each in states}) >= 20
+
+        wait_until(has_seen_many_calls, "the rank has been read in 20 different calls")
+    for state in states:
         (channel,) = state.channels
         is_inside = bool(state.calls)  # an MPI_Sendrecv
         assert channel.sent == channel.received + is_inside
         assert len(state.operations) == 2 * is_inside
-    assert states[-1].progress > states[0].progress
+    progress = [each.progress for each in states]
+    assert progress == sorted(progress)
 
 
 def test_the_state_has_no_name_so_nothing_outlives_a_killed_rank():

@@ -40,16 +40,29 @@ class RunningJob:
     """
 
     def __init__(self, launch: Launch) -> None:
-        self._process = subprocess.Popen(
-            launch.command, env=launch.environment, close_fds=False
-        )
-        self.pid = self._process.pid
+        early: list[int] = []  # The job may be running before Popen has returned.
         is_main = threading.current_thread() is threading.main_thread()
         self._handlers = {
-            number: signal.signal(number, self._forward)
+            number: signal.signal(number, lambda number, _: early.append(number))
             for number in _FORWARDED
             if is_main and signal.getsignal(number) != signal.SIG_IGN
         }
+        try:
+            self._process = subprocess.Popen(
+                launch.command, env=launch.environment, close_fds=False
+            )
+        except BaseException:
+            self._restore_handlers()
+            raise
+        self.pid = self._process.pid
+        for number in self._handlers:
+            signal.signal(number, self._forward)
+        for each in early:
+            self.send_signal(each)
+
+    def _restore_handlers(self) -> None:
+        for number, handler in self._handlers.items():
+            signal.signal(number, handler)
 
     def _forward(self, number: int, _frame: object) -> None:
         # The terminal has sent these to the job too, and to a launcher a second
@@ -80,8 +93,7 @@ class RunningJob:
         try:
             self.wait()
         finally:
-            for number, handler in self._handlers.items():
-                signal.signal(number, handler)
+            self._restore_handlers()
 
 
 def _has_the_terminal() -> bool:
