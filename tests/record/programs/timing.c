@@ -59,7 +59,7 @@ static void polling(void)
         MPI_Irecv(NULL, 0, MPI_INT, 0, tag, MPI_COMM_WORLD, &request);
         for (int has_come = 0, round = 0; !has_come; round++) {
             if (tag == 1)
-                usleep(2000);
+                usleep(5000);
             if (tag == 2 && round < 10)
                 compute(0.002);
             if (tag == 2 && round < 9)

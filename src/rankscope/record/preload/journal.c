@@ -16,7 +16,8 @@ enum {
     REMEMBERED_CALLS = 1 << 13,
     FLUSH_INTERVAL = 250 * 1000 * 1000, /* in nanoseconds, as are these: */
     LONGEST_SPIN = 2 * 1000,            /* between polls, less than this is not work */
-    LONGEST_NAP_COST = 50 * 1000,       /* nor this, around a sleep or a yield */
+    LONGEST_YIELD_COST = 50 * 1000,     /* nor this, around a yield or a short sleep */
+    LONGEST_NAP_COST = 1000 * 1000,     /* nor this, around a long one */
 };
 
 static struct {
@@ -199,10 +200,19 @@ static inline void add_lap(struct lap *sum, struct lap lap)
     sum->slept += lap.slept;
 }
 
+/* The longer a thread sleeps, the colder the core that it wakes on. */
+static inline int64_t cost_of_idling(struct lap lap)
+{
+    if (!lap.left_core)
+        return LONGEST_SPIN;
+    int64_t cost = LONGEST_YIELD_COST + lap.slept / 8;
+    return cost < LONGEST_NAP_COST ? cost : LONGEST_NAP_COST;
+}
+
 OUT_OF_LINE void journal_enter(bool is_poll)
 {
     struct lap lap = take_lap();
-    bool is_idle = lap.computed < (lap.left_core ? LONGEST_NAP_COST : LONGEST_SPIN);
+    bool is_idle = lap.computed < cost_of_idling(lap);
     add_lap(journal.is_polling && is_poll && is_idle ? &journal.idle : &journal.busy, lap);
     if (journal.is_polling && !is_poll)
         add_lap(&journal.busy, journal.idle);
