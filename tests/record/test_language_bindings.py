@@ -4,7 +4,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from mpi_jobs import build, each_debian_mpi, each_mpi
+from mpi_jobs import OPENMPI, build, each_debian_mpi, each_mpi
 from record.recordings import PROGRAMS, communication, line_of, record, story
 from support import rankscope, require_program
 
@@ -56,6 +56,19 @@ def test_mpi4py(tmp_path, mpi):
         (tmp_path / "libmpi.so.12").symlink_to(library)
     finder = [] if mpi.wheel else ["env", f"LD_LIBRARY_PATH={tmp_path}"]
     check_recording(tmp_path / "recording", mpi, source, *finder, mpi.python, source)
+
+
+def test_each_line_of_python_stays_a_site_of_its_own(tmp_path):
+    script = """from mpi4py import MPI
+for turn in range(3):
+    MPI.COMM_WORLD.Barrier()
+    MPI.COMM_WORLD.Barrier()
+    exec(compile("MPI.COMM_WORLD.Barrier()", f"turn {turn}", "exec"))
+"""
+    _, trace = record(tmp_path, OPENMPI, 1, OPENMPI.python, "-c", script)
+    sites = [str(trace.locate(0, row.site)) for row in communication(trace, 0)]
+    turns = [["<string>:3", "<string>:4", f"turn {turn}:1"] for turn in range(3)]
+    assert sites == [*turn for turn in turns]
 
 
 @each_mpi

@@ -1,4 +1,8 @@
-/* Call sites in Python code, through the stable ABI of the interpreter that is running. */
+/* Call sites in Python code, through the stable ABI of the interpreter that is running.
+ *
+ * That needs the interpreter's lock, which mpi4py has just let go of. But a thread's own
+ * frames stand still while it is in a call, so an instruction that has been met before is
+ * recognised without the lock, where the interpreter tells debuggers how to find it. */
 #include <dlfcn.h>
 #include <string.h>
 
@@ -23,10 +27,32 @@ static struct {
     void (*PyErr_Restore)(object *, object *, object *);
 } python;
 
+/* The head of CPython 3.15's _Py_DebugOffsets, with which _PyRuntime starts. */
+static const struct debug_offsets {
+    char cookie[8];
+    uint64_t version, before_thread[24];
+    uint64_t current_frame, before_frame[14]; /* in a thread's state */
+    uint64_t executable, instruction;         /* in a frame */
+} *offsets;
+
+enum { KNOWN_VERSION = 0x030f, REFERENCE_FLAGS = 3 };
+
+static struct map sites_by_instruction;
+
+static void find_offsets(void)
+{
+    const struct debug_offsets *found = dlsym(RTLD_DEFAULT, "_PyRuntime");
+    if (found && memcmp(found->cookie, "xdebugpy", 8) == 0 && found->version >> 16 == KNOWN_VERSION)
+        offsets = found;
+}
+
 bool is_mpi4py(const char *module)
 {
+    if (!strstr(module, "/mpi4py/"))
+        return false;
+    find_offsets();
 #define BIND(name) (python.name || (python.name = dlsym(RTLD_DEFAULT, #name)))
-    return strstr(module, "/mpi4py/") && BIND(Py_IsInitialized) && BIND(Py_DecRef) &&
+    return BIND(Py_IsInitialized) && BIND(Py_DecRef) &&
            BIND(PyGILState_GetThisThreadState) && BIND(PyGILState_Ensure) &&
            BIND(PyGILState_Release) && BIND(PyEval_GetFrame) && BIND(PyFrame_GetCode) &&
            BIND(PyFrame_GetLineNumber) && BIND(PyObject_GetAttrString) &&
@@ -73,10 +99,29 @@ static uint32_t site_of_frame(object *frame, uint32_t native_site)
     return site;
 }
 
-OUT_OF_LINE uint32_t find_python_site(uint32_t native_site)
+/* What a thread is executing; zeros if that cannot be told without the lock. */
+struct position {
+    word code, instruction;
+};
+
+static inline struct position position_of(const char *thread)
 {
-    if (!python.Py_IsInitialized() || !python.PyGILState_GetThisThreadState())
-        return native_site;
+    const char *frame = offsets ? *(char **)(thread + offsets->current_frame) : NULL;
+    if (!frame)
+        return (struct position){0};
+    return (struct position){*(word *)(frame + offsets->executable) & ~(word)REFERENCE_FLAGS,
+                             *(word *)(frame + offsets->instruction)};
+}
+
+static bool runs(object *frame, word code)
+{
+    object *own = python.PyFrame_GetCode(frame);
+    python.Py_DecRef(own);
+    return (word)own == code;
+}
+
+static OUT_OF_LINE uint32_t ask_interpreter(uint32_t native_site, word code, uint64_t key)
+{
     /* A thread that holds the interpreter may be waiting for the library. */
     end_update();
     unlock_library();
@@ -84,6 +129,19 @@ OUT_OF_LINE uint32_t find_python_site(uint32_t native_site)
     object *frame = python.PyEval_GetFrame();
     lock_library();
     uint32_t site = frame ? site_of_frame(frame, native_site) : native_site;
+    /* The innermost frame may be one of the interpreter's own, which any line can reach. */
+    if (frame && runs(frame, code))
+        map_put(&sites_by_instruction, key, site);
     python.PyGILState_Release(held_before);
     return site;
+}
+
+OUT_OF_LINE uint32_t find_python_site(uint32_t native_site)
+{
+    void *thread = python.Py_IsInitialized() ? python.PyGILState_GetThisThreadState() : NULL;
+    if (!thread)
+        return native_site;
+    struct position at = position_of(thread);
+    uint64_t key = mix(at.instruction ^ (word)native_site << 46, at.code);
+    return map_get(&sites_by_instruction, key) ?: ask_interpreter(native_site, at.code, key);
 }
