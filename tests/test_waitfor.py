@@ -24,6 +24,7 @@ def collective(name, on=FOUR, **fields):
 
 
 BARRIER, OPAQUE = collective("Barrier"), Operation("unknown", "MPI_Wait")
+GATHER = collective("Gather", root=1, needs_all=False)
 OUTSIDE, FINALISING, DEAD, MOVING = "outside", "finalising", "dead", "moving"
 
 
@@ -58,6 +59,7 @@ def judge(*ranks, at_rest=True):
         ([BARRIER, receive(ANY), BARRIER, BARRIER], "cycle", "1"),
         ([FINALISING, receive(ANY), FINALISING, FINALISING], "cycle", "1"),
         ([OPAQUE, OPAQUE, BARRIER, BARRIER], "cycle", "0-1"),
+        ([BARRIER, GATHER, receive(1), BARRIER], "cycle", "1-2"),
         ([[receive(1), receive(2)], receive(0), OUTSIDE, MOVING], "cycle", "0-1"),
         ([BARRIER, BARRIER, collective("Bcast"), BARRIER], "mismatch", "2"),
         ([BARRIER, BARRIER, *[collective("Scan")] * 2], "mismatch", "0-3"),

@@ -47,7 +47,7 @@ class Wait(NamedTuple):
     file: str | None = None
     line: int | None = None
     needs_all: bool = True  # false in MPI_Waitany and MPI_Waitsome
-    function: str | None = None  # the caller, which is known even without lines
+    function: str | None = None  # the caller, or else its module and address
 
 
 class Verdict(NamedTuple):
@@ -269,8 +269,10 @@ def _blame(
             causes.add("mismatch")
             at_fault += waiters[knot.pop()]
         elif majority is not None:
-            causes.add("mismatch")
-            at_fault += [rank for rank in ranks if rank not in majority]
+            odd = [rank for rank in ranks if rank not in majority]
+            is_lagging = _may_only_lag([waits[rank] for rank in odd])
+            causes.add("cycle" if is_lagging else "mismatch")
+            at_fault += odd
         else:
             causes.add("cycle" if len(knot) > 1 else "gone")
             named = {x for x in knot if isinstance(x, int) or not x.is_vague}
@@ -289,6 +291,14 @@ def _excuses(need: _Need, waiters: int, finalising: set[int]) -> bool:
     if ended == len(need.ranks) and not need.is_vague:
         return ended > waiters
     return need.any_one
+
+
+def _may_only_lag(odd: list[Wait]) -> bool:
+    """Whether the others may have left a collective that waits for one of these."""
+    operations = [each for wait in odd for each in wait.operations]
+    collectives = [each for each in operations if each.role == "collective"]
+    is_uncounted = all(each.sequence is None for each in collectives)
+    return is_uncounted and 0 < len(collectives) < len(operations)
 
 
 def _majority(waits: list[Wait]) -> set[int] | None:

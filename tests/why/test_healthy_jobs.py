@@ -10,7 +10,7 @@ TCP = ("--mca", "btl", "self,tcp", "--mca", "btl_tcp_if_include", "lo")
 
 
 def verdicts(mpi, case, prepared=False, options=()):
-    program = mpi.compile(HEALTHY)
+    program = mpi.compile(HEALTHY, "-g", "-O2", "-fopenmp")
     with start(mpi, program, case, prepared=prepared, ranks=3, options=options) as job:
         return {ask(job)["verdict"] for _ in range(2)}
 
@@ -27,6 +27,7 @@ def verdicts(mpi, case, prepared=False, options=()):
         (OPENMPI, "backlog", False, TCP),
         (OPENMPI, "slow_reduction", False, ()),
         (MPICH, "slow_reduction", True, ()),
+        (OPENMPI, "team", True, ()),
     ],
     ids=str,
 )

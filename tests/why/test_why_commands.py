@@ -8,17 +8,19 @@ import pytest
 from clusters import Cluster
 from mpi_jobs import MPICH, OPENMPI, PROGRAMS, Job
 from support import COMMAND, rankscope, rankscope_json
-from why.verdicts import HANGS, HERE, ask, line_of, settled, start, waits_by_rank
+from why.verdicts import HANGS, HERE, ask, hangs, line_of, settled, start, waits_by_rank
+
+from rankscope.live.why.model import Diagnosis
+from rankscope.live.why.watchdog import Stall, thinned
+from rankscope.ranks import RankSet
+from rankscope.waitfor import Verdict
 
 PINGPONG = PROGRAMS / "pingpong_barrier.c"
-FLAGS = "-g", "-O2", "-fno-optimize-sibling-calls"
 
 
 @pytest.fixture(scope="module")
 def wrong_tag():
-    with start(
-        OPENMPI, OPENMPI.compile(HANGS, *FLAGS), "waitall", prepared=True
-    ) as job:
+    with start(OPENMPI, hangs(OPENMPI), "waitall", prepared=True) as job:
         settled(lambda: ask(job), "deadlock", "0-1", 4)
         yield job
 
@@ -30,6 +32,16 @@ def test_without_lines_a_wait_names_its_caller(prepared):
         settled(lambda: ask(job), "deadlock", "0-3", 4)
         text = rankscope("why", job.pid, status=3).stdout
     assert re.search(r"rank 0 waits in MPI_Recv \(.*\) called by shift_ring\n", text)
+
+
+def test_without_symbols_a_wait_has_an_address_for_addr2line(tmp_path):
+    program, stripped = OPENMPI.compile(PROGRAMS / "recv_cycle.c"), tmp_path / "ring"
+    subprocess.run(["strip", "-o", stripped, program], check=True)
+    with start(OPENMPI, stripped, prepared=True, ready=1) as job:
+        answer = settled(lambda: ask(job), "deadlock", "0-3")
+    [caller] = {wait["function"] for wait in answer["waits"]}
+    look_up = ["addr2line", "-e", program, caller.removeprefix("ring+")]
+    assert "recv_cycle.c:17" in subprocess.check_output(look_up, text=True)
 
 
 def test_why_says_it_in_a_few_lines_and_saves_it(wrong_tag, tmp_path):
@@ -137,13 +149,21 @@ def test_the_watchdog_ends_a_deadlock(mpi, script, tmp_path):
 
 
 def test_the_watchdog_reports_a_long_phase_and_lets_it_end(tmp_path):
-    program, gate = OPENMPI.compile(HANGS, *FLAGS), tmp_path / "gate"
+    program, gate = hangs(OPENMPI), tmp_path / "gate"
     run = [COMMAND, "run", "--watchdog", "0.3", "--", *OPENMPI.launcher(4)]
     with Job([*run, program, "late", gate], OPENMPI.environment(True), tmp_path) as job:
         job.wait_for("Waiting: rank 3 is outside MPI")
         gate.touch()
         assert job.process.wait(60) == 0
     assert list(tmp_path.iterdir()) == [gate]
+
+
+def test_many_long_phases_neither_fill_the_log_nor_hide_a_last_one():
+    lengths = [*[10] * 1000, 15, 30, 50, 90]
+    waiting = Verdict("waiting", "outside", RankSet([1]), RankSet(), [])
+    diagnosis = Diagnosis("4711", 2, waiting, True, [], [], [])
+    stalls = (Stall(None, diagnosis, seconds) for seconds in lengths)
+    assert [each.seconds for each in thinned(stalls)] == [*[10] * 10, 30, 90]
 
 
 def test_the_watchdog_passes_the_status_through():

@@ -15,6 +15,10 @@ HANGS, HEALTHY = HERE / "hangs.c", HERE / "healthy.c"
 BRIEFLY = 0.15  # seconds. The shorter the watch, the easier it is to mislead.
 
 
+def hangs(mpi):
+    return mpi.compile(HANGS, "-g", "-O2", "-fopenmp", "-fno-optimize-sibling-calls")
+
+
 def start(mpi, *command, prepared, ranks=4, options=(), ready=None, quiet=True):
     run = [COMMAND, "run", "--"] if prepared else []
     launcher = [*run, *mpi.launcher(ranks), *options]

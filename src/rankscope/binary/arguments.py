@@ -196,6 +196,9 @@ class CallChain:
             return next((each.name for each in aliases if is_wanted(each.name)), None)
 
         route = self._route(caller, lambda address: name_at(address) is not None)
+        if not route and caller and name_at(entry := self._entry(caller - 1)):
+            # Of several such functions, the thread is in this one.
+            route = self._route(caller, lambda address: address == entry)
         if not route:
             return None
         call, target = route[-1]

@@ -97,7 +97,9 @@ def wait_lines(verdict: Verdict) -> Iterator[str]:
     at_fault = set(verdict.at_fault)
     first = [wait for wait in verdict.waits if wait.rank in at_fault]
     rest = [wait for wait in verdict.waits if wait.rank not in at_fault]
-    is_blamed = first and verdict.cause in ("cycle", "polling")
+    is_blamed = (
+        first and verdict.cause in ("cycle", "polling") and not has_unknowns(first)
+    )
     for waits, adverb in (first, ""), (rest, "only " if is_blamed else ""):
         for ranks, text in _grouped((wait.rank, describe_wait(wait)) for wait in waits):
             yield printable(
@@ -121,6 +123,7 @@ def verdict_json(verdict: Verdict) -> dict[str, object]:
         "communicator",
         "file",
         "line",
+        "function",
     )
     groups: dict[tuple[object, ...], list[int]] = {}
     for wait in verdict.waits:
@@ -128,7 +131,9 @@ def verdict_json(verdict: Verdict) -> dict[str, object]:
             peer = None if each.role == "collective" else each.peer
             name = each.communicator and each.communicator.name
             key = wait.call, each.call, peer, each.tag, each.root, name
-            groups.setdefault((*key, wait.file, wait.line), []).append(wait.rank)
+            groups.setdefault((*key, wait.file, wait.line, wait.function), []).append(
+                wait.rank
+            )
     return {
         "verdict": verdict.kind,
         "cause": verdict.cause,

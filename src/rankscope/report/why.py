@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from rankscope.live.model import Frame
-from rankscope.live.why.model import Absence, Diagnosis, Loop
+from rankscope.live.why.model import Absence, Diagnosis, Loop, name_of
 from rankscope.report.terminal import PLAIN, Palette, printable
 from rankscope.report.verdict import (
     SHOWN,
@@ -31,9 +31,8 @@ def _at(place: Frame | Loop) -> str:
 
 
 def _frame(frame: Frame) -> str:
-    if frame.function is None and frame.offset is not None:
-        return f"{frame.module}+{frame.offset:#x}{_at(frame)}"
-    return f"{frame.function or '??'}{_at(frame) or f' in {frame.module}'}"
+    module = f" in {frame.module}" if frame.function and frame.module else ""
+    return f"{name_of(frame) or '??'}{_at(frame) or module}"
 
 
 def _statement(absence: Absence) -> str:

@@ -101,20 +101,27 @@ static void finalised(void)
         MPI_Recv(in, 1, MPI_INT, 1, 2, WORLD, IGNORE);
 }
 
+/* Until the file that the second argument names is there. */
+static void wait_at_gate(void)
+{
+    while (access(gate, F_OK))
+        usleep(10000);
+}
+
 static void died(void)
 {
     if (rank == 1) {
-        usleep(200000); /* so that the others have all of its messages */
+        wait_at_gate();
         _exit(0);
     }
     MPI_Recv(in, 1, MPI_INT, 1, 2, WORLD, IGNORE);
 }
 
-/* This one ends, once the file that the second argument names is there. */
+/* This one ends. */
 static void late(void)
 {
-    while (rank == 3 && access(gate, F_OK))
-        usleep(10000);
+    if (rank == 3)
+        wait_at_gate();
 }
 
 static void polling(void)
@@ -138,6 +145,13 @@ static void late_to_reduce(void)
     MPI_Reduce(out, in, 1, MPI_INT, MPI_SUM, 1, WORLD);
 }
 
+static void *receive(void *unused)
+{
+    if (rank < 2)
+        MPI_Recv(in, 1, MPI_INT, 1 - rank, 0, WORLD, IGNORE);
+    return NULL;
+}
+
 static void *send_later(void *unused)
 {
     sleep(100);
@@ -150,8 +164,47 @@ static void threads(void)
     pthread_t thread;
     if (rank == 0)
         pthread_create(&thread, NULL, send_later, NULL);
-    if (rank < 2)
-        MPI_Recv(in, 1, MPI_INT, 1 - rank, 0, WORLD, IGNORE);
+    receive(NULL);
+}
+
+static void joined(void)
+{
+    pthread_t thread;
+    pthread_create(&thread, NULL, receive, NULL);
+    pthread_join(thread, NULL);
+}
+
+/* The other thread waits for this one, and so cannot come to its help. */
+static void team(void)
+{
+#pragma omp parallel num_threads(2)
+    {
+#pragma omp single
+        receive(NULL);
+        __atomic_add_fetch(out, 1, __ATOMIC_RELAXED);
+    }
+}
+
+static void nonblocking(void)
+{
+    MPI_Request request;
+    if (rank == 2) {
+        MPI_Recv_init(in, 1, MPI_INT, 0, 5, WORLD, &request);
+        MPI_Start(&request);
+    } else {
+        MPI_Ibarrier(WORLD, &request);
+    }
+    MPI_Wait(&request, IGNORE);
+}
+
+/* All have begun, but MPI makes progress only within its calls. */
+static void no_progress(void)
+{
+    MPI_Request request;
+    MPI_Iallreduce(out, in, 1, MPI_INT, MPI_SUM, WORLD, &request);
+    if (rank == 2)
+        pause();
+    MPI_Wait(&request, IGNORE);
 }
 
 #define CASE(name) {#name, name}
@@ -162,11 +215,13 @@ static const struct {
     CASE(split),    CASE(split_mismatch), CASE(waitall),   CASE(wildcard), CASE(large_sends),
     CASE(exchange), CASE(roots),          CASE(finalised), CASE(died),     CASE(late),
     CASE(polling),  CASE(late_to_reduce), CASE(threads),   CASE(bridge),   CASE(amid_traffic),
+    CASE(team),     CASE(nonblocking),    CASE(no_progress), CASE(joined),
 };
 
 int main(int argc, char **argv)
 {
-    int level = strcmp(argv[1], "threads") ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE;
+    int is_threaded = strstr("threads team joined", argv[1]) != NULL;
+    int level = is_threaded ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
     alarm(120);
     gate = argv[2];
     MPI_Init_thread(&argc, &argv, level, &level);

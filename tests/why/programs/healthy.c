@@ -1,5 +1,6 @@
 /* Jobs that are well, but look stuck in a snapshot. They run until they are ended. */
 #include <mpi.h>
+#include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -82,18 +83,33 @@ static void collectives(void)
     }
 }
 
+/* The thread that will send is nearly always in OpenMP's library, as at a barrier. */
+static void team(void)
+{
+#pragma omp parallel num_threads(2)
+    if (omp_get_thread_num() == 0) {
+        MPI_Recv(&ball, 1, MPI_INT, (rank + 1) % 3, 0, WORLD, IGNORE);
+    } else {
+        for (double end = omp_get_wtime() + 100; omp_get_wtime() < end;)
+            continue;
+        MPI_Send(&rank, 1, MPI_INT, (rank + 2) % 3, 0, WORLD);
+    }
+}
+
 #define CASE(name) {#name, name}
 static const struct {
     const char *name;
     void (*run)(void);
 } cases[] = {
-    CASE(pingpong), CASE(long_message), CASE(backlog), CASE(slow_reduction), CASE(collectives),
+    CASE(pingpong),       CASE(long_message), CASE(backlog),
+    CASE(slow_reduction), CASE(collectives),  CASE(team),
 };
 
 int main(int argc, char **argv)
 {
+    int level = strcmp(argv[1], "team") ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE;
     alarm(120);
-    MPI_Init(&argc, &argv);
+    MPI_Init_thread(&argc, &argv, level, &level);
     MPI_Comm_rank(WORLD, &rank);
     buffer = calloc(LONG, 1);
     MPI_Barrier(WORLD);

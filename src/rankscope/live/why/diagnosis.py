@@ -158,6 +158,9 @@ class _Evidence:
         if verdict.kind == "waiting":
             return verdict
         under_way = self._those(*_ACTIVE) | self._those("blocked") - RankSet(waits)
+        if waits and outside - polling and not under_way:
+            # Only they can set the others going, if only by letting MPI make progress.
+            return verdict._replace(kind="waiting", cause="outside", at_fault=outside)
         is_well = under_way or (not waits and (outside or not self._problems))
         return verdict._replace(kind="progressing" if is_well else "unknown")
 

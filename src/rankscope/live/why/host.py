@@ -21,6 +21,7 @@ from rankscope.live.why.model import (
     HostReport,
     Observation,
     Place,
+    name_of,
 )
 from rankscope.live.why.objects import Memory
 from rankscope.live.why.places import caller_of, place_of, spans_of
@@ -44,22 +45,28 @@ _UNNAMED = "an MPI call"
 def watch_host(ranks: list[Rank], seconds: float) -> Any:
     """The task of each host: return a ``HostReport``."""
     with Modules() as modules, ExitStack() as cleanup:
-        describer = Describer()
+        describer, code = Describer(), Code()
         watches = [
-            cleanup.enter_context(closing(RankWatch(*x, describer))) for x in ranks
+            cleanup.enter_context(closing(RankWatch(*x, describer, code)))
+            for x in ranks
         ]
-        return to_plain(_Host(modules, describer, watches).watch(seconds))
+        return to_plain(_Host(modules, describer, code, watches).watch(seconds))
 
 
 class _Host:
     def __init__(
-        self, modules: Modules, describer: Describer, watches: list[RankWatch]
+        self,
+        modules: Modules,
+        describer: Describer,
+        code: Code,
+        watches: list[RankWatch],
     ) -> None:
         self._snapshotter = Snapshotter(modules)
         self._describer = describer
-        self._code = Code()
+        self._code = code
         self._watches = watches
         self._in_long_calls: set[int] = set()
+        self._matched: set[int] = set()  # Their peers have done their part.
         self._connections = Connections([each.pid for each in watches])
 
     def _still(self) -> list[RankWatch]:
@@ -85,6 +92,8 @@ class _Host:
         self._look()
         is_all_still = len(self._still()) == len(self._watches)
         shared = SharedMemory([each.pid for each in self._watches] * is_all_still)
+        for watch in self._watches:
+            watch.restart_clock()  # What it did until now has left no trace there.
         end = time.monotonic() + seconds
         waits = {each.rank: self._recover(each) for each in self._still()}
         self._keep_looking(end, interval)
@@ -99,7 +108,7 @@ class _Host:
             ]
         environment = procfs.Process(self._watches[0].pid).environment
         started = max(environment.number(name) or 0 for name in _LOCAL_SIZES)
-        return HostReport(seen, not has_traffic, started)
+        return HostReport(seen, not (has_traffic or self._matched), started)
 
     def _keep_looking(self, end: float, interval: float) -> None:
         """Go on until ``end``, and beyond it for ranks that have not had a core."""
@@ -114,12 +123,13 @@ class _Host:
             self._look()
             looks_left -= 1
 
-    def _activity(self, watch: RankWatch, wait: Wait | None) -> Activity:
+    def _activity(self, watch: RankWatch, has_traffic: bool) -> Activity:
         activity = watch.activity()
-        if activity == "blocked":
-            is_matched = not (wait or watch.state)
-            if is_matched or watch.pid in self._connections.busy:
-                return "working"
+        if activity == "blocked" and (
+            watch.pid in self._connections.busy
+            or (has_traffic and watch.rank in self._matched)
+        ):
+            return "working"
         if activity == "outside" and not watch.state and self._has_lost_mpi(watch):
             return "died"
         return activity
@@ -127,10 +137,10 @@ class _Host:
     def _observe(
         self, watch: RankWatch, wait: Wait | None, has_traffic: bool
     ) -> Observation:
-        activity, process = self._activity(watch, wait), watch.process
+        activity, process = self._activity(watch, has_traffic), watch.process
         place = Place()
         if activity in OUTSIDE and process and process.threads:
-            thread = watch.free_thread() or process.threads[0]
+            thread = watch.siblings.free or process.threads[0]
             place = place_of(spans_of(self._describer, process, thread), self._code)
         modules = self._snapshotter.modules
         return Observation(
@@ -166,7 +176,7 @@ class _Host:
     def _recover(self, watch: RankWatch) -> Wait | None:
         return either([self._recover_call(watch, caller) for caller in watch.callers])
 
-    def _recover_call(self, watch: RankWatch, caller: Caller) -> Wait | None:
+    def _recover_call(self, watch: RankWatch, caller: Caller) -> Wait:
         assert watch.process
         name = caller.call.name or _UNNAMED
         if watch.state:
@@ -177,7 +187,8 @@ class _Host:
         memory = Memory(watch.process.space, watch.rank, size)
         call = BlockedCall(self._code, memory, *caller, name)
         if (wait := call.wait(watch.rank)) is None:
-            return None
+            self._matched.add(watch.rank)
+            wait = Wait(watch.rank, name)
         if not call.is_short():
             self._in_long_calls.add(watch.rank)
         is_placed = all(each.communicator for each in wait.operations)
@@ -186,5 +197,5 @@ class _Host:
         spans = spans_of(self._describer, watch.process, caller.thread)
         source = caller_of(name, spans)
         return wait._replace(
-            file=source.file, line=source.line, function=source.function
+            file=source.file, line=source.line, function=name_of(source)
         )

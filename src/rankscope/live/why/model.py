@@ -37,6 +37,13 @@ class Place(NamedTuple):
     loops: tuple[Loop, ...] = ()
 
 
+def name_of(frame: Frame) -> str | None:
+    """Return a frame's function or, if that has no name, ``solver+0x11f4``."""
+    if frame.function is None and frame.offset is not None:
+        return f"{frame.module}+{frame.offset:#x}"
+    return frame.function
+
+
 class Observation(NamedTuple):
     """What a rank did for as long as it was watched."""
 
@@ -57,7 +64,7 @@ class Observation(NamedTuple):
 class HostReport(NamedTuple):
     observations: list[Observation]
     is_quiet: bool
-    """Whether no data moved between its ranks."""
+    """Whether no data moved between its ranks, and none is known to be on its way."""
     started: int
     """How many ranks the launcher says that it started there, or 0."""
 

@@ -22,16 +22,21 @@ _LARGEST_OBJECT = 2048
 
 
 class _Layout(NamedTuple):
-    """Where a communicator has its fields."""
+    """Where a communicator has its fields, and what differs in a request."""
 
     context: int
     rank: int
     size: int
     name: int
-    group: int | None = None
+    group: int | None
+    request_communicator: int
+    collective_kind: int
 
 
-_LAYOUTS = (_Layout(64, 72, 88, 116), _Layout(12, 20, 24, 200, 32))  # MPICH 4.0 and 5.0
+_LAYOUTS = (
+    _Layout(64, 72, 88, 116, None, 40, 10),  # MPICH 4.0
+    _Layout(12, 20, 24, 200, 32, 32, 11),  # MPICH 5.0
+)
 
 # MPIDI_rank_map_t: mode, job, size, offset, stride, block, and a table. After it comes
 # the map of an intercommunicator's other side, whose mode is "none" in any other.
@@ -40,7 +45,8 @@ _NO_MAP = 11
 _DIRECT, _OFFSET, _STRIDE, _BLOCKS, _TABLE = range(5)  # two modes each
 
 _KIND, _COUNTER_ADDRESS, _COUNTER = 8, 16, 24  # of a request
-_ROLES = {1: "send", 2: "receive"}
+_SEND, _RECEIVE = 1, 2  # its kinds
+_PERSISTENT_KINDS = (3, 4)
 _INDEPENDENT_KINDS = range(9, 32)
 _UCX_REQUEST, _UCX_SIZE = 176, 320
 # UCX keeps a receive's tag, source and context, and then the mask to match them with.
@@ -54,10 +60,8 @@ class Mpich:
 
     def __init__(self, memory: Memory, elf: ElfFile, bias: int, stack: bytes) -> None:
         self._memory = memory
-        data = max(
-            elf.loads, key=lambda load: load.memory_size - load.file_size
-        )  # .bss
-        self._start, self._size = bias + data.address, data.memory_size
+        bss = max(elf.loads, key=lambda load: load.memory_size - load.file_size)
+        self._start, self._size = bias + bss.address, bss.memory_size
         self._stack = stack
         self.communicator = self.fortran_communicator = cache(self._communicator)
         self._with_context = cache(self._find_context)
@@ -157,17 +161,34 @@ class Mpich:
         if handle == _REQUEST_NULL or handle >> 30 == _BUILT_IN:
             return Request("other", "complete")
         for address in self._candidates(handle):
-            if memory.word(address + _COUNTER_ADDRESS) != address + _COUNTER:
-                continue
-            kind = memory.integer(address + _KIND)
-            if kind not in _ROLES:
-                return Request("other") if kind in _INDEPENDENT_KINDS else None
-            if memory.integer(address + _COUNTER) == 0:
-                return Request("other", "complete")
-            if _ROLES[kind] == "send":
-                return Request("send")
-            return self._ucx_receive(address) or Request("receive")
+            if memory.integer(address + _KIND) in _PERSISTENT_KINDS:
+                # Once started, it shares the counter of the request that does the work.
+                address = memory.word(address + _COUNTER_ADDRESS) - _COUNTER
+            if memory.word(address + _COUNTER_ADDRESS) == address + _COUNTER:
+                return self._request_in(address)
         return None
+
+    def _request_in(self, address: int) -> Request | None:
+        memory = self._memory
+        kind = memory.integer(address + _KIND)
+        if memory.integer(address + _COUNTER) == 0:
+            return Request("other", "complete")
+        communicator = self._communicator_of(address)
+        if kind == _SEND:
+            return Request("send", "pending", communicator)
+        if kind == _RECEIVE:
+            return self._ucx_receive(address) or Request(
+                "receive", "pending", communicator
+            )
+        if communicator and self._layout and kind == self._layout.collective_kind:
+            return Request("collective", "pending", communicator)
+        return Request("other") if kind in _INDEPENDENT_KINDS else None
+
+    def _communicator_of(self, request: int) -> Communicator | None:
+        memory, layout = self._memory, self._layout
+        address = memory.word(request + layout.request_communicator) if layout else 0
+        is_world = memory.integer(address) == _WORLD
+        return memory.world if is_world else self._communicator_at(address)
 
     def _ucx_receive(self, request: int) -> Request | None:
         """UCX's own request ends where MPICH's pointer to it leads, and points back."""

@@ -20,10 +20,8 @@ _LARGEST_OBJECT = 1024
 # How far the group lies beyond the context id, the rank and the flags, in each release.
 _BEFORE_GROUP = (24, 48)
 _IN_USE = 0x1000  # OMPI_COMM_PML_ADDED
-_ROLES = {
-    b"mca_pml_ob1_send_request_t": "send",
-    b"mca_pml_ob1_recv_request_t": "receive",
-}
+_SEND, _RECEIVE = b"mca_pml_ob1_send_request_t", b"mca_pml_ob1_recv_request_t"
+_COLLECTIVE = b"ompi_coll_libnbc_request_t"
 _OTHER_MESSAGES = (b"mca_pml_", b"ompi_coll_", b"NBC_")
 
 
@@ -93,26 +91,27 @@ class OpenMpi:
             return None
         if memory.word(handle + _COMPLETE) == _COMPLETED:
             return Request("other", "complete")
-        if kind not in _ROLES:
-            return None if kind.startswith(_OTHER_MESSAGES) else Request("other")
-        return self._message(handle, kind == b"mca_pml_ob1_send_request_t")
+        if kind in (_SEND, _RECEIVE):
+            return self._message(handle, kind == _SEND)
+        if kind == _COLLECTIVE and (communicator := self._communicator_of(handle)):
+            return Request("collective", "pending", communicator)
+        return None if kind.startswith(_OTHER_MESSAGES) else Request("other")
+
+    def _communicator_of(self, request: int) -> Communicator | None:
+        field = self._find_field(request, b"ompi_communicator_t")
+        return self.communicator(self._memory.word(field)) if field else None
 
     def request_at(self, address: int) -> Request | None:
         is_active = self._memory.integer(address + _STATE) == _ACTIVE
-        return (
-            self.request(address)
-            if is_active and self._class_of(address) in _ROLES
-            else None
-        )
+        is_message = is_active and self._class_of(address) in (_SEND, _RECEIVE)
+        return self.request(address) if is_message else None
 
     def _message(self, request: int, is_send: bool) -> Request:
         memory = self._memory
         found = Request("send" if is_send else "receive")
         if not is_send and memory.integer(request + _STATUS_TAG) != ANY:
             found = found._replace(state="matched")
-        field = self._find_field(request, b"ompi_communicator_t")
-        communicator = field and self.communicator(memory.word(field))
-        if not communicator:
+        if not (communicator := self._communicator_of(request)):
             return found
         # The peer and the tag come just before the peer's process, which checks them.
         found = found._replace(communicator=communicator)

@@ -30,10 +30,12 @@ def spans_of(
 def caller_of(name: str, spans: list[Span]) -> Frame:
     """Return the user's frame that makes an MPI call."""
     caller = Frame(None)
-    for frame in (frame for span in spans for frame in span.frames):
-        if frame.function == name or is_cxx_binding(frame.function):
-            return caller
-        caller = frame
+    for frames, _, module in spans:
+        is_interpreter = module and libraries.is_python(module.name)
+        for frame in frames:
+            if frame.function == name or is_cxx_binding(frame.function):
+                return caller
+            caller = Frame(None) if is_interpreter else frame
     return Frame(None)
 
 

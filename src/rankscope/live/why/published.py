@@ -157,8 +157,9 @@ class Publications:
 
     def _wait_in(self, rank: int, call: Call) -> Wait | None:
         name = str(call.site.call)
-        wait = Wait(rank, name, (), call.site.file, call.site.line)
-        wait = wait._replace(function=call.site.function)
+        site = call.site
+        caller = site.function or (None if site.file else str(site))
+        wait = Wait(rank, name, (), site.file, site.line, function=caller)
         if not call.awaited:
             is_collective = waits_for_ranks(name) and not call.awaits_unknown
             return wait._replace(
@@ -170,7 +171,7 @@ class Publications:
         if call.awaits_unknown and (call.needs_any or not unmet):
             return wait
         if not unmet or (call.needs_any and len(unmet) < len(call.awaited)):
-            return None
+            return wait if self._is_quiet else None
         # MPI may have buffered a standard send, which is then over though unmatched.
         certain = [x for x in unmet if x.kind != "send" or x.mode == "synchronous"]
         needs_all = bool(certain) and not call.needs_any and self.has_exact_counts

@@ -4,6 +4,7 @@ import time
 from typing import NamedTuple
 
 from rankscope.binary import abi_x86_64 as abi
+from rankscope.binary.arguments import Code
 from rankscope.binary.effects_x86_64 import SYSTEM_CALL
 from rankscope.binary.unwind import MachineFrame
 from rankscope.live import libraries, motion, procfs
@@ -14,11 +15,11 @@ from rankscope.live.snapshot import EXITED, ProcessSnapshot, ThreadSnapshot
 from rankscope.live.why.model import Activity
 from rankscope.live.why.recovery import known_calls
 from rankscope.live.why.returns import Tripwire
+from rankscope.live.why.threads import Siblings
 from rankscope.record.state import RankState, read_state
 
 _ENOUGH_TICKS = 2  # of 10 ms, for a rank to have read all that was sent to it
 _COPYING = ("process_vm_", "memcpy", "memmove")
-_OPENMP = ("libgomp", "libomp", "libiomp")
 _STUDY_SECONDS = 0.03
 
 
@@ -50,23 +51,29 @@ def _function(frame: MachineFrame) -> str:
 class RankWatch:
     """Use ``sample`` for each look at the rank, and ``close`` it in the end."""
 
-    def __init__(self, rank: int, pid: int, describer: Describer) -> None:
+    def __init__(self, rank: int, pid: int, describer: Describer, code: Code) -> None:
         self.rank, self.pid = rank, pid
         self.has_moved = False
         self.mark: tuple[int, ...] | None = None
         self.state: RankState | None = None
         self.process: ProcessSnapshot | None = None
         self.callers: list[Caller] = []
+        self.siblings = Siblings(code)
         self._describer = describer
         self._first_polls = 0
-        self._first_ticks = procfs.Process(pid).cpu_ticks
+        self._first_ticks = 0
         self._states: list[str] = []
         self._tripwires: dict[int, Tripwire] = {}
         self._fingerprints: dict[int, int] = {}
         self._innermost: dict[int, set[tuple[int | None, int]]] = {}
         self._has_polled = self._has_worked = False
 
+    def restart_clock(self) -> None:
+        """Count its time on a core from now."""
+        self._first_ticks = procfs.Process(self.pid).cpu_ticks
+
     def close(self) -> None:
+        self.siblings.close()
         for tripwire in self._tripwires.values():
             tripwire.close()
 
@@ -96,9 +103,8 @@ class RankWatch:
 
     def sample(self, process: ProcessSnapshot) -> None:
         self.process = process
-        found = [
-            (x, self._describer.calls.find(x.frames)) for x in self._busy_threads()
-        ]
+        busy = self._busy_threads()
+        found = [(x, self._describer.calls.find(x.frames)) for x in busy]
         callers = [
             Caller(thread, call)
             for thread, call in found
@@ -107,6 +113,10 @@ class RankWatch:
         self.callers = [each for each in callers if not each.is_polling]
         for caller in self.callers:
             self._look_inside(caller)
+        if blocked := {each.thread.tid for each in self.callers}:
+            others = [each for each in busy if each.tid not in blocked]
+            if others and self._may_use_threads():
+                self.siblings.sample(process, others)
         if self.state is None and not process.failure:
             self._has_polled |= len(callers) > len(self.callers)
             self._note_mark(
@@ -167,12 +177,8 @@ class RankWatch:
         places = self._innermost[caller.thread.tid]
         if len(places) > 1 or "S" in self._states:
             return False
-        if (
-            caller.thread.read(
-                caller.thread.frames[0].pc - len(SYSTEM_CALL), len(SYSTEM_CALL)
-            )
-            == SYSTEM_CALL
-        ):
+        size = len(SYSTEM_CALL)
+        if caller.thread.read(caller.thread.frames[0].pc - size, size) == SYSTEM_CALL:
             return False
         tripwire = Tripwire(caller.thread.tid, next(iter(places))[1])
         try:
@@ -184,17 +190,6 @@ class RankWatch:
             return not tripwire.has_tripped
         finally:
             tripwire.close()
-
-    def free_thread(self) -> ThreadSnapshot | None:
-        """Return a thread that runs the user's code, and is in no blocking call."""
-        blocked = {each.thread.tid for each in self.callers}
-        for thread in self._busy_threads():
-            names = (x.site.module.name if x.site.module else "" for x in thread.frames)
-            innermost = next((x for x in names if not libraries.is_system(x)), "")
-            is_at_barrier = bool(blocked) and innermost.startswith(_OPENMP)
-            if thread.tid not in blocked and not is_at_barrier:
-                return thread
-        return None
 
     def mentions(self, *names: str) -> bool:
         """Whether the user's code on the stacks has a symbol that holds such text."""
@@ -222,7 +217,7 @@ class RankWatch:
         is_blurred = self.state and not self.state.is_settled and not self._has_polled
         if self.has_moved or is_blurred:
             return "moving"
-        if self._has_worked:
+        if self._has_worked or (self.is_inside and not self.has_had_time):
             return "working"
         if self.state and self.state.phase in ("finalizing", "finalized"):
             return "finalised"
@@ -232,8 +227,8 @@ class RankWatch:
             return "polling" if self._has_polled else "outside"
         if [each.call.name for each in self.callers] == ["MPI_Finalize"]:
             return "finalised"
-        if not self.has_had_time or any(map(self._is_computing, self.callers)):
+        if any(map(self._is_computing, self.callers)):
             return "working"
-        if (failure or self.free_thread()) and self._may_use_threads():
+        if self.siblings.free or (not self.callers and self._may_use_threads()):
             return "threaded"
         return "blocked"

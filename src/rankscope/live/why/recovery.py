@@ -30,7 +30,6 @@ _INTEGER = 4
 _SHORT = 1 << 20
 _SIDES: dict[Literal["send", "receive"], str]
 _SIDES = {"send": "destination", "receive": "source"}
-_STARTED_BY = {"send": "MPI_Isend", "receive": "MPI_Irecv"}
 
 
 @cache
@@ -140,6 +139,13 @@ class BlockedCall:
         members = communicator.members if communicator else ()
         return members[peer] if peer < len(members) else None
 
+    def _awaited(self, request: Request) -> Operation:
+        """A request does not say which call made it."""
+        if request.role != "collective":
+            return self._message(f"a {request.role}", request)
+        call = "a non-blocking collective"
+        return Operation("collective", call, request.communicator, needs_all=False)
+
     def _message(self, call: str, request: Request) -> Operation:
         role: Literal["send", "receive"] = (
             "send" if request.role == "send" else "receive"
@@ -239,10 +245,13 @@ class BlockedCall:
             return None
         if any(each and each.role == "other" for each in pending):
             return Wait(rank, name)
-        known = [self._message(_STARTED_BY[x.role], x) for x in pending if x]
-        if None in pending and not known:
-            return Wait(rank, name, (Operation("unknown", name),))
+        unknown = Operation("unknown", name)
         if name in ("MPI_Waitany", "MPI_Waitsome"):
-            others = (Operation("unknown", name),) * (None in pending)
-            return Wait(rank, name, (*known, *others), needs_all=False)
-        return Wait(rank, name, tuple(known))
+            # It would be taken for a member that cannot leave its collective.
+            ways = (
+                self._awaited(x) if x and x.role != "collective" else unknown
+                for x in pending
+            )
+            return Wait(rank, name, tuple(ways), needs_all=False)
+        known = tuple(self._awaited(each) for each in pending if each)
+        return Wait(rank, name, known or (unknown,) * bool(pending))

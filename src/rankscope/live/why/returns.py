@@ -10,6 +10,8 @@ import fcntl
 import os
 import struct
 
+from rankscope.libc import libc
+
 _PERF_EVENT_OPEN = 298  # on x86-64
 _TYPE_BREAKPOINT, _ON_EXECUTION, _CLOSE_ON_EXEC = 5, 4, 8
 _DISABLED, _EXCLUDE_KERNEL, _EXCLUDE_HYPERVISOR = 1 << 0, 1 << 5, 1 << 6
@@ -17,7 +19,7 @@ _IOC_REFRESH = 0x2402
 # perf_event_attr: type, size, sample_period, flags, bp_type, bp_addr, bp_len
 _ATTRIBUTES = struct.Struct("=II8xQ16xQ4xIQQ")
 
-_syscall = ctypes.CDLL(None).syscall
+_syscall = libc.syscall
 
 
 class Tripwire:

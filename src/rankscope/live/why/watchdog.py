@@ -7,8 +7,9 @@ when some rank has stood still for the time that the user allows.
 import os
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 from rankscope.errors import RankscopeError
 from rankscope.live.hosts import gather
@@ -24,7 +25,18 @@ _GRACE = 5.0  # seconds for a launcher to clean up
 _SHORTEST_TICK = 0.1
 
 
-class _Stalls:
+class Stall(NamedTuple):
+    job: Job
+    diagnosis: Diagnosis
+    seconds: float
+    """For how long the last of its ranks to stop has stood still."""
+
+    @property
+    def is_fatal(self) -> bool:
+        return self.diagnosis.verdict.kind == "deadlock" and self.diagnosis.is_exact
+
+
+class _Clock:
     """Since when each rank has stood still."""
 
     def __init__(self) -> None:
@@ -45,13 +57,13 @@ class _Stalls:
         }
 
 
-def stalls(running: RunningJob, seconds: float) -> Iterator[tuple[Job, Diagnosis]]:
-    """Until the job ends, yield a diagnosis whenever ranks stand still for so long.
+def stalls(running: RunningJob, seconds: float) -> Iterator[Stall]:
+    """Yield a diagnosis whenever ranks stand still for so long, until the job ends.
 
     One stall is looked at ever more rarely. A deadlock is yielded only once all its
     ranks have stood still for that long.
     """
-    clock, pause, due = _Stalls(), seconds, 0.0
+    clock, pause, due = _Clock(), seconds, 0.0
     known: dict[int, float] = {}
     while running.wait(max(seconds / 2, _SHORTEST_TICK)) is None:
         try:
@@ -65,7 +77,16 @@ def stalls(running: RunningJob, seconds: float) -> Iterator[tuple[Job, Diagnosis
         pause = 2 * pause if stalled == known else seconds
         known, due = stalled, time.monotonic() + pause
         if all(rank in stalled for rank in diagnosis.verdict.stuck):
-            yield job, diagnosis
+            yield Stall(job, diagnosis, time.monotonic() - max(stalled.values()))
+
+
+def thinned(found: Iterable[Stall]) -> Iterator[Stall]:
+    """Yield ever fewer, lest they fill a log, but any that is by far the longest."""
+    longest = 0.0
+    for count, stall in enumerate(found, 1):
+        if stall.is_fatal or count.bit_count() == 1 or stall.seconds >= 2 * longest:
+            longest = max(longest, stall.seconds)
+            yield stall
 
 
 def end_job(running: RunningJob, job: Job) -> None:
