@@ -140,12 +140,12 @@ def test_python_frames(mpi):
 
     with mpi.launch(mpi.python, SOURCES / "hang.py", ranks=4) as job:
         expected = {
-            "0": ["<module>", "step", "receive", "MPI_Recv"],
+            "0": ["<module>", "step", "__init__", "receive", "MPI_Recv"],
             "2-3": ["<module>", "step", "MPI_Barrier"],
         }
         document = settled(job.pid, expected, "-r", "0,2-3", "--args")
         assert wait_until(computes, "rank 1 is seen to compute")
-    receive = document["classes"][0]["frames"][2]
+    receive = document["classes"][0]["frames"][3]
     assert (receive["file"], receive["line"]) == (str(SOURCES / "hang.py"), 11)
     assert receive["arguments"][0]["values"] == [{"value": "5", "ranks": "0"}]
 

@@ -19,6 +19,8 @@ from support import require, require_program
 
 from rankscope.binary import abi_x86_64 as abi
 from rankscope.binary.address_space import AddressSpace, Mapping, Modules
+from rankscope.binary.call_frames import CallFrames
+from rankscope.binary.elf import ElfFile
 from rankscope.binary.unwind import Unwinder
 from rankscope.live import process_space
 from rankscope.live.process_space import ProcessSpace
@@ -96,6 +98,15 @@ def test_other_kinds_of_frame_rules(flags):
     with shape("deep", 2, program=shapes(*flags.split())) as job:
         found = main_class(job.pid)
     assert own_functions(found)[:5] == ["main", "even", "odd", "even", "rest"]
+
+
+def test_an_address_without_a_rule_leaves_the_dwarf_shut():
+    with ElfFile(shapes()) as elf:
+        rules = CallFrames(elf)
+        assert rules.rule_at(elf.entry)
+        assert rules.rule_at(0) is None
+        assert "dwarf_handle" not in vars(elf)
+        rules.close()
 
 
 def test_a_loop_that_always_looks_the_same_is_still_moving():
@@ -220,8 +231,9 @@ def test_kernels_that_cannot_look_one_mapping_up(monkeypatch):
     with shape("signal") as job, Modules() as modules:
         expected = main_class(job.pid)
         listed = ProcessSpace(job.pid, modules).mappings()
-        asked = [ProcessSpace(job.pid, modules).mapping_at(x.start) for x in listed]
-        assert asked == listed
+        space = ProcessSpace(job.pid, modules)
+        with space.querying():
+            assert [space.mapping_at(x.start) for x in listed] == listed
         monkeypatch.setattr(process_space, "_PROCMAP_QUERY", 0)
         assert main_class(job.pid) == expected
 

@@ -1,6 +1,8 @@
 cimport cython
 from libc.stdint cimport uint64_t
 
+from rankscope.binary.tables cimport Vector
+
 
 cdef enum:
     MOST_REGISTERS = 33  # enough for aarch64
@@ -33,8 +35,7 @@ cdef struct FrameFunctions:
 
 @cython.final
 cdef class Rule:
-    cdef Recipe* recipes  # the CFA's comes first
-    cdef int count
+    cdef Vector recipes  # the CFA's comes first
     cdef uint64_t kept  # a bit for each register that the caller still has
     cdef bint is_signal
     cdef bint is_outermost

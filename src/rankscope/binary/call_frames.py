@@ -11,7 +11,6 @@ from __future__ import annotations
 from ctypes import c_int, c_void_p
 
 import cython
-from cython.cimports.cpython.mem import PyMem_Free, PyMem_Realloc
 from cython.cimports.libc.stdint import uint64_t
 from cython.cimports.libc.stdlib import free
 from cython.cimports.rankscope.binary.call_frames import (
@@ -27,6 +26,7 @@ from rankscope.binary import abi_x86_64 as abi
 from rankscope.binary import expressions as ex
 from rankscope.binary import libdw
 from rankscope.binary.elf import ElfFile
+from rankscope.binary.tables import Vector
 
 dw = cython.declare(FrameFunctions)
 
@@ -35,12 +35,9 @@ class Rule:
     """How to get from a frame at one address to its caller."""
 
     def __init__(self) -> None:
-        self.recipes = cython.cast(cython.pointer[Recipe], cython.NULL)
-        self.count = self.kept = 0
+        self.recipes = Vector(cython.sizeof(Recipe))
+        self.kept = 0
         self.is_signal = self.is_outermost = self.is_guess = False
-
-    def __dealloc__(self) -> None:
-        PyMem_Free(self.recipes)
 
     def add(
         self,
@@ -49,13 +46,8 @@ class Rule:
         offset: uint64_t,
         loaded: cython.bint,
     ) -> cython.void:
-        size: cython.size_t = (self.count + 1) * cython.sizeof(Recipe)
-        moved = PyMem_Realloc(self.recipes, size)
-        if moved == cython.NULL:
-            raise MemoryError
-        self.recipes = cython.cast(cython.pointer[Recipe], moved)
-        self.recipes[self.count] = Recipe(target, base, offset, loaded)
-        self.count += 1
+        recipe = cython.cast(cython.pointer[Recipe], self.recipes.push())
+        recipe[0] = Recipe(target, base, offset, loaded)
 
     def add_expression(
         self, target: cython.int, ops: cython.pointer[Op], count: cython.size_t
@@ -147,7 +139,7 @@ class CallFrames:
             if self.elf.closed:
                 raise ValueError("the ELF file is closed")
             rule = self._read(self.eh_frame, address)
-            if rule is None and self.elf.dwarf_handle:
+            if rule is None and _has_debug_frame(self.elf) and self.elf.dwarf_handle:
                 begin = libdw.declare("dwarf_getcfi", c_void_p, c_void_p)
                 rule = self._read(begin(self.elf.dwarf_handle) or 0, address)
             self.rules[address] = rule
@@ -162,6 +154,14 @@ class CallFrames:
             return _rule_of(frame)
         finally:
             free(frame)
+
+
+def _has_debug_frame(elf: ElfFile) -> bool:
+    """Ask first, since opening the DWARF inflates all of it: 0.1 s for libc's."""
+    file = elf.debug_file
+    return bool(
+        file and (file.section(".debug_frame") or file.section(".zdebug_frame"))
+    )
 
 
 @cython.cfunc

@@ -236,8 +236,9 @@ class Unwinder:
         caller.known &= rule.kept
         index: cython.int
         value: uint64_t = 0
-        for index in range(rule.count):
-            recipe: cython.pointer[Recipe] = rule.recipes + index
+        recipes = cython.cast(cython.pointer[Recipe], rule.recipes.data)
+        for index in range(rule.recipes.length):
+            recipe: cython.pointer[Recipe] = recipes + index
             if recipe.base == BY_EXPRESSION:
                 machine = FrameMachine(self._frame(site), self._read)
                 try:

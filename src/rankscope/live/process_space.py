@@ -5,7 +5,7 @@ import fcntl
 import os
 import struct
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 from rankscope.binary.address_space import (
     DELETED,
@@ -35,6 +35,19 @@ class ProcessSpace(AddressSpace):
         self._reader = Reader()
         self._listed = False
         self._queried: list[Mapping] = []
+        self._maps = -1
+
+    @contextmanager
+    def querying(self) -> Iterator[None]:
+        """Keep the mappings open for a run of look-ups, which halves their cost."""
+        with suppress(OSError):
+            self._maps = os.open(f"/proc/{self.pid}/maps", os.O_RDONLY)
+        try:
+            yield
+        finally:
+            if self._maps >= 0:
+                os.close(self._maps)
+            self._maps = -1
 
     def read(self, address: int, size: int) -> bytes:
         return self._reader.read(self.pid, address, size)
@@ -54,10 +67,12 @@ class ProcessSpace(AddressSpace):
             for mapping in self._queried:
                 if mapping.start <= address < mapping.end:
                     return mapping
-            with suppress(OSError):
-                if found := _queried(self.pid, address):
-                    self._queried.append(found)
-                return found
+            try:
+                found = _queried(self._maps, address)
+            except OSError, ValueError:  # an older kernel, or no run of look-ups
+                return super().mapping_at(address)
+            self._queried += [found] if found else []
+            return found
         return super().mapping_at(address)
 
     def open(self, mapping: Mapping) -> ElfFile | None:
@@ -99,18 +114,14 @@ def _listed(maps: bytes) -> Iterator[Mapping]:
             yield Mapping(start, end, int(offset, 16), path, identity)
 
 
-def _queried(pid: int, address: int) -> Mapping | None:
-    """Raises ``OSError`` if the kernel cannot answer."""
+def _queried(maps: int, address: int) -> Mapping | None:
     name = _Path()
-    blank = (0,) * 6
-    question = _QUERY.size, 0, address, *blank, len(name), ctypes.addressof(name)
-    descriptor = os.open(f"/proc/{pid}/maps", os.O_RDONLY)
+    where = len(name), ctypes.addressof(name)
+    question = _QUERY.pack(_QUERY.size, 0, address, 0, 0, 0, 0, 0, 0, *where)
     try:
-        answer = fcntl.ioctl(descriptor, _PROCMAP_QUERY, _QUERY.pack(*question))
+        answer = fcntl.ioctl(maps, _PROCMAP_QUERY, question)
     except FileNotFoundError:
         return None
-    finally:
-        os.close(descriptor)
     start, end, offset, inode, major, minor = _QUERY.unpack(answer)[3:9]
     path, identity = os.fsdecode(name.value), (os.makedev(major, minor), inode)
     return Mapping(start, end, offset, path, identity) if _is_file(path) else None

@@ -83,11 +83,12 @@ def _cpu_seconds(pid: int) -> float:
 
 def host_processes(ranks: list[Rank], options: dict[str, Any]) -> dict[str, Any]:
     """The task of each host."""
-    before = [(_cpu_seconds(pid), time.monotonic()) for _, pid in ranks]
+    # The wall clock is read first and last, so that a delay never inflates a share.
+    before = [(time.monotonic(), _cpu_seconds(pid)) for _, pid in ranks]
     time.sleep(options["interval"])
     load = float(procfs.read("/proc/loadavg").partition(b" ")[0] or 0)
     rows, failures = [], []
-    for (rank, pid), (used, then) in zip(ranks, before, strict=True):
+    for (rank, pid), (then, used) in zip(ranks, before, strict=True):
         cpu = (_cpu_seconds(pid) - used) / (time.monotonic() - then)
         now = procfs.Process(pid)
         if now.has_exited:

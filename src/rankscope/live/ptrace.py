@@ -1,3 +1,4 @@
+# cython: wraparound=False
 """Stop threads for a few microseconds each, and copy their registers and stacks.
 
 The job must come to no harm, even if rankscope is killed at the worst moment:
@@ -8,16 +9,33 @@ The job must come to no harm, even if rankscope is killed at the worst moment:
   the tracer its only keeper.
 - A thread that never stops cannot be detached from, except by the tracer's exit. So
   the tracer is a thread made for the purpose.
+- The tracer runs no bytecode and keeps the GIL while threads stop, so that neither
+  the garbage collector nor a busy thread of ours can prolong a stop.
 """
 
-import ctypes
+from __future__ import annotations
+
 import errno
 import os
 import signal
 import threading
 import time
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import cython
+from cython.cimports.libc.errno import errno as last_error
+from cython.cimports.libc.stdint import uint64_t
+from cython.cimports.posix.uio import iovec
+from cython.cimports.posix.unistd import usleep
+from cython.cimports.rankscope.live.ptrace import (
+    P_ALL,
+    process_vm_readv,
+    ptrace,
+    sched_yield,
+    siginfo_t,
+    waitid,
+)
 
 from rankscope.binary import abi_x86_64 as abi
 from rankscope.live import procfs
@@ -32,11 +50,7 @@ _LARGE_COPY = 256 << 10
 
 # Seconds for which a thread may be in uninterruptible sleep, or wait for a core.
 _SLEEP_PATIENCE, _QUEUE_PATIENCE = 0.3, 5.0
-
-_libc = ctypes.CDLL(None, use_errno=True)
-_libc.ptrace.argtypes = [ctypes.c_long] * 4
-_libc.process_vm_readv.argtypes = [ctypes.c_long] * 6
-_libc.process_vm_readv.restype = ctypes.c_long
+_CHECK_INTERVAL = 0.02
 
 
 class Request(NamedTuple):
@@ -46,16 +60,14 @@ class Request(NamedTuple):
     stack_bytes: int
     ranges: tuple[tuple[int, int], ...] = ()
 
-    @property
-    def size(self) -> int:
-        return self.stack_bytes + sum(size for _, size in self.ranges)
-
 
 class Copy(NamedTuple):
     registers: bytes
     stack_start: int
     stack: bytes
     ranges: list[tuple[int, bytes]]
+    was_stopped: bool
+    """Whether a signal had stopped the thread before we came."""
     seconds: float
     """From when the stop was noticed until the thread was let go."""
 
@@ -63,26 +75,35 @@ class Copy(NamedTuple):
 class Reader:
     """Reads the memory of other processes, through a buffer that it keeps."""
 
-    def __init__(self, size: int = 4096) -> None:
-        self._buffer = ctypes.create_string_buffer(size)
-        self._vectors = (ctypes.c_ulong * 4)()
+    def __init__(self, size: int = 0) -> None:
+        self.buffer = bytearray(size)
 
     def read(self, pid: int, address: int, size: int) -> bytes:
         """Return the bytes up to the first that is unreadable."""
-        if size > len(self._buffer):
-            self._buffer = ctypes.create_string_buffer(size)
-        return self.taken(0, self.fill(pid, address, size, 0))
+        if size > len(self.buffer):
+            self.buffer = bytearray(size)
+        return self.taken(0, self.fill(pid, address & _WORD, max(size, 0), 0))
 
-    def fill(self, pid: int, address: int, size: int, at: int) -> int:
+    def fill(
+        self,
+        pid: cython.int,
+        address: uint64_t,
+        size: cython.Py_ssize_t,
+        at: cython.Py_ssize_t,
+    ) -> cython.Py_ssize_t:
         """Copy memory to a place in the buffer, and return how much there was."""
-        size = min(size, len(self._buffer) - at)
-        here = ctypes.addressof(self._buffer) + at
-        self._vectors[:] = [here, size, address & _WORD, size]
-        vectors = ctypes.addressof(self._vectors)
-        return max(int(_libc.process_vm_readv(pid, vectors, 1, vectors + 16, 1, 0)), 0)
+        here, there = cython.declare(iovec), cython.declare(iovec)
+        here.iov_base = cython.cast(cython.p_char, self.buffer) + at
+        there.iov_base = cython.cast(cython.p_void, address)
+        here.iov_len = there.iov_len = min(size, len(self.buffer) - at)
+        count: cython.Py_ssize_t = process_vm_readv(
+            pid, cython.address(here), 1, cython.address(there), 1, 0
+        )
+        return max(count, 0)
 
-    def taken(self, at: int, size: int) -> bytes:
-        return ctypes.string_at(ctypes.addressof(self._buffer) + at, size)
+    def taken(self, at: cython.Py_ssize_t, size: cython.Py_ssize_t) -> bytes:
+        data: bytes = cython.cast(cython.p_char, self.buffer)[at : at + size]
+        return data
 
 
 def copy_threads(requests: Iterable[Request]) -> dict[int, Copy | int]:
@@ -90,120 +111,140 @@ def copy_threads(requests: Iterable[Request]) -> dict[int, Copy | int]:
 
     If a target is our own child, no other thread may be waiting for it meanwhile.
     """
-    tracer = _Tracer(list(requests))
+    tracer, errors = Tracer(), []
+
+    def trace() -> None:
+        try:
+            tracer.trace(list(requests))
+        except BaseException as error:  # noqa: BLE001 (the calling thread raises it)
+            errors.append(error)
+
+    thread = threading.Thread(target=trace, daemon=True)
     # Ctrl-Z must not freeze us while we hold a thread.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTSTP])
     try:
-        tracer.start()
-        tracer.join()
+        thread.start()
+        thread.join()
         while tracer.abandoned and os.path.exists(
-            f"/proc/self/task/{tracer.native_id}"
+            f"/proc/self/task/{thread.native_id}"
         ):
             time.sleep(1e-4)
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-    if tracer.error:
-        raise tracer.error
-    return tracer.results
+    if errors:
+        raise errors[0]
+    return {
+        tid: outcome if isinstance(outcome, int) else Copy(*outcome)
+        for tid, outcome in tracer.outcomes.items()
+    }
 
 
-class _Tracer(threading.Thread):
-    def __init__(self, requests: list[Request]) -> None:
-        super().__init__(daemon=True)
-        self.results: dict[int, Copy | int] = {}
+def _size(request: Request) -> int:
+    sizes = [request.stack_bytes, *[size for _, size in request.ranges]]
+    if min(sizes) < 0:
+        raise ValueError("a copy cannot have a negative size")
+    return sum(sizes)
+
+
+class Tracer:
+    """Its ``outcomes`` are errnos and the fields of copies."""
+
+    def __init__(self) -> None:
+        self.outcomes: dict[int, Any] = {}
         self.abandoned: set[int] = set()
-        self.error: BaseException | None = None
-        self._requests = requests
-        self._seized: dict[int, Request] = {}
+        self.seized: dict[int, Request] = {}
+        self.registers: Any
+
+    def trace(self, requests: list[Request]) -> None:
         # Its pages are touched now, so that no thread is held while they fault in.
-        self._reader = Reader(max((each.size for each in requests), default=0))
-        self._registers = (ctypes.c_ulong * abi.PTRACE_WORDS)()
-
-    def run(self) -> None:
-        try:
-            self._trace()
-        except BaseException as error:  # noqa: BLE001 (the calling thread raises it)
-            self.error = error
-
-    def _trace(self) -> None:
+        self.reader = Reader(max(map(_size, requests), default=0))
         # A thread must get a core before it can stop, so do not wait for each in turn.
-        for request in self._requests:
-            if request.size > _LARGE_COPY:
+        for request in requests:
+            is_large = _size(request) > _LARGE_COPY
+            if is_large:
                 self._await_stops()  # Nobody shall stand in line behind this one.
-            if _libc.ptrace(_PTRACE_SEIZE, request.tid, 0, 0):
-                self.results[request.tid] = ctypes.get_errno()
+            if ptrace(_PTRACE_SEIZE, request.tid, 0, 0):
+                self.outcomes[request.tid] = last_error
                 continue
-            _libc.ptrace(_PTRACE_INTERRUPT, request.tid, 0, 0)
-            self._seized[request.tid] = request
-            self.results[request.tid] = errno.ETIMEDOUT
+            ptrace(_PTRACE_INTERRUPT, request.tid, 0, 0)
+            self.seized[request.tid] = request
+            self.outcomes[request.tid] = errno.ETIMEDOUT
             self._serve_stopped()
-            if request.size > _LARGE_COPY:
+            if is_large:
                 self._await_stops()
         self._await_stops()
 
-    def _await_stops(self) -> None:
+    def _await_stops(self) -> cython.void:
         began = checked = time.monotonic()
-        awaited = self._seized.keys() - self.abandoned
-        while not awaited.isdisjoint(self._seized):
-            time.sleep(5e-5)
+        # When each thread was last seen able to stop.
+        awaited = dict.fromkeys(self.seized.keys() - self.abandoned, began)
+        while not awaited.keys().isdisjoint(self.seized):
+            usleep(20)
             self._serve_stopped()
-            if time.monotonic() > checked + 0.02:
-                checked = time.monotonic()
-                awaited = {x for x in awaited if self._may_stop(x, checked - began)}
-        self.abandoned = set(self._seized)
+            if time.monotonic() < checked + _CHECK_INTERVAL:
+                continue
+            checked = time.monotonic()
+            for tid in awaited.keys() & self.seized.keys():
+                thread = procfs.Process(tid)
+                if thread.has_exited and tid in self.seized:
+                    self.outcomes[tid] = errno.ESRCH
+                elif thread.state != "D":
+                    awaited[tid] = checked
+                asleep = checked > awaited[tid] + _SLEEP_PATIENCE
+                if thread.has_exited or asleep or checked > began + _QUEUE_PATIENCE:
+                    del awaited[tid]
+                self._serve_stopped()
+        self.abandoned = set(self.seized)
 
-    def _may_stop(self, tid: int, waited: float) -> bool:
-        self._serve_stopped()
-        thread = procfs.Process(tid)
-        if thread.has_exited and tid in self._seized:
-            self.results[tid] = errno.ESRCH
-            return False
-        return waited < (_SLEEP_PATIENCE if thread.state == "D" else _QUEUE_PATIENCE)
-
-    def _serve_stopped(self) -> None:
-        while self._seized:
-            try:
-                stop = os.waitid(os.P_ALL, 0, _PEEK)
-            except ChildProcessError:
+    def _serve_stopped(self) -> cython.void:
+        stop = cython.declare(siginfo_t)
+        while self.seized:
+            stop.si_pid = 0
+            if waitid(P_ALL, 0, cython.address(stop), _PEEK) or not stop.si_pid:
                 return
-            if stop is None:
-                return
-            self._serve(self._seized.pop(stop.si_pid), stop.si_status)
+            self._serve(self.seized.pop(stop.si_pid), stop.si_status)
 
-    def _serve(self, request: Request, status: int) -> None:
+    def _serve(self, request: Request, status: cython.int) -> cython.void:
         began = time.perf_counter()
-        tid, registers, reader = request.tid, self._registers, self._reader
-        if _libc.ptrace(_PTRACE_GETREGS, tid, 0, ctypes.addressof(registers)):
-            self.results[tid] = errno.ESRCH  # killed while it was stopped
+        tid: cython.int = request.tid
+        words = cython.cast(cython.p_char, self.registers)
+        if ptrace(_PTRACE_GETREGS, tid, 0, cython.cast(cython.size_t, words)):
+            self.outcomes[tid] = errno.ESRCH  # killed while it was stopped
             return
-        start = registers[abi.PTRACE_LAYOUT[abi.STACK_POINTER]] - abi.RED_ZONE
+        start: uint64_t = self.registers[abi.PTRACE_LAYOUT[abi.STACK_POINTER]]
+        start -= cython.cast(uint64_t, abi.RED_ZONE)
         size = request.stack_bytes
         # The stacks that the C library makes end at their thread's control block.
-        if 0 < registers[abi.THREAD_POINTER_WORD] - start < size:
-            size = registers[abi.THREAD_POINTER_WORD] - start
-        at = stack_size = reader.fill(tid, start, size, 0)
+        size = min(size, self.registers[abi.THREAD_POINTER_WORD] - start or size)
+        at = stack_size = self.reader.fill(tid, start, size, 0)
         if not stack_size:  # The red zone of a full stack is in its guard page.
-            start += abi.RED_ZONE
-            at = stack_size = reader.fill(tid, start, size, 0)
+            start += cython.cast(uint64_t, abi.RED_ZONE)
+            at = stack_size = self.reader.fill(tid, start, size, 0)
         places = []
         for first, size in request.ranges:
-            places.append((first, at, reader.fill(tid, first, size, at)))
+            places.append((first, at, self.reader.fill(tid, first, size, at)))
             at += size
-        event, number = divmod(status, 256)
-        if not event or number == signal.SIGTRAP:
+        event, number = status >> 8, status & 0xFF
+        was_stopped = event != 0 and number != signal.SIGTRAP
+        if not was_stopped:
             self._hide_interruption(tid)
-        _libc.ptrace(_PTRACE_DETACH, tid, 0, 0 if event else number)
+        ptrace(_PTRACE_DETACH, tid, 0, 0 if event else number)
         seconds = time.perf_counter() - began
-        stack = reader.taken(0, stack_size)
-        ranges = [(first, reader.taken(at, size)) for first, at, size in places]
-        self.results[tid] = Copy(
-            bytes(registers), start & _WORD, stack, ranges, seconds
+        if at > _LARGE_COPY:
+            sched_yield()  # It may have been woken on our core, and has waited enough.
+        self.outcomes[tid] = (
+            words[: 8 * abi.PTRACE_WORDS],
+            start,
+            self.reader.taken(0, stack_size),
+            [(first, self.reader.taken(at, size)) for first, at, size in places],
+            was_stopped,
+            seconds,
         )
 
-    def _hide_interruption(self, tid: int) -> None:
+    def _hide_interruption(self, tid: cython.int) -> cython.void:
         """Have the kernel restart a call that we broke, unless a handler is to run."""
-        call = self._registers[abi.SYSCALL_NUMBER_WORD]
-        result = self._registers[abi.SYSCALL_RESULT_WORD]
+        call = self.registers[abi.SYSCALL_NUMBER_WORD]
+        result = self.registers[abi.SYSCALL_RESULT_WORD]
         if result == -errno.EINTR & _WORD and call in abi.UNRESTARTED_SYSCALLS:
             place = 8 * abi.SYSCALL_RESULT_WORD
-            _libc.ptrace(_PTRACE_POKEUSER, tid, place, -_ERESTARTNOHAND)
+            ptrace(_PTRACE_POKEUSER, tid, place, -_ERESTARTNOHAND & _WORD)

@@ -6,6 +6,9 @@ It reads without stopping the process, as its way of stopping sends SIGSTOP.
 from collections.abc import Callable
 from itertools import groupby
 from typing import Any
+lazy import logging
+
+lazy from pystack import engine, errors
 
 from rankscope.live import libraries
 from rankscope.live.frames import Span
@@ -18,6 +21,7 @@ NOT_INSTALLED = Failure(
     "Python frames are not shown", "For them:  pip install 'rankscope[python]'"
 )
 _EVALUATOR = "_PyEval_EvalFrame"
+_CONSTRUCTOR_SHIM = "__init__"  # the file of a frame that checks what __init__ returns
 
 # By thread id: for each call of the evaluator, the Python frames that it runs.
 type PythonStacks = dict[int, list[list[Span]]]
@@ -30,15 +34,13 @@ def runs_python(process: ProcessSnapshot) -> bool:
 
 def of_process(pid: int, variables: bool) -> PythonStacks | Failure:
     return _read(
-        lambda engine: engine.get_process_threads(
-            pid, stop_process=False, locals=variables
-        )
+        lambda: engine.get_process_threads(pid, stop_process=False, locals=variables)
     )
 
 
 def of_core(core: str, executable: str, variables: bool) -> PythonStacks | Failure:
     return _read(
-        lambda engine: engine.get_process_threads_for_core(
+        lambda: engine.get_process_threads_for_core(
             core,
             executable,
             native_mode=engine.NativeReportingMode.OFF,
@@ -47,18 +49,13 @@ def of_core(core: str, executable: str, variables: bool) -> PythonStacks | Failu
     )
 
 
-def _read(ask: Callable[[Any], Any]) -> PythonStacks | Failure:
-    try:
-        import logging
-
-        from pystack import engine
-        from pystack.errors import PystackError
-    except ImportError:
-        return NOT_INSTALLED
+def _read(ask: Callable[[], Any]) -> PythonStacks | Failure:
     logging.getLogger("pystack").setLevel(logging.CRITICAL)
     try:
-        threads = ask(engine)
-    except PystackError, RuntimeError, OSError, ValueError:
+        threads = ask()
+    except ImportError:
+        return NOT_INSTALLED
+    except errors.PystackError, RuntimeError, OSError, ValueError:
         return Failure(
             "Python frames could not be read", "Try again, or update pystack."
         )
@@ -68,8 +65,8 @@ def _read(ask: Callable[[Any], Any]) -> PythonStacks | Failure:
         for frame in thread.all_frames:
             if frame.is_entry or not calls:
                 calls.append([])
-            if not frame.is_shim:
-                code = frame.code
+            code = frame.code
+            if not frame.is_shim and code.filename != _CONSTRUCTOR_SHIM:
                 line = code.location.lineno or None
                 calls[-1].append(
                     Span((Frame(code.scope, code.filename, line, MODULE),), frame)

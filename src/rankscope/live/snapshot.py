@@ -10,6 +10,7 @@ import errno
 import os
 import time
 from collections.abc import Iterable
+from itertools import groupby
 from typing import NamedTuple
 
 from rankscope.binary import abi_x86_64 as abi
@@ -28,6 +29,8 @@ _RIVAL_PATIENCE = 0.5  # seconds for another rankscope to let go
 
 EXITED = Failure("exited")
 
+type Ranges = tuple[tuple[int, int], ...]
+
 
 class ThreadSnapshot(NamedTuple):
     tid: int
@@ -37,6 +40,8 @@ class ThreadSnapshot(NamedTuple):
     """Whether the frames reach the start of the thread."""
     read: Reader
     """Reads ``(address, size)`` from the copied stack or, outside it, the process."""
+    was_stopped: bool = False
+    """Whether a signal had stopped it."""
     seconds_held: float = 0.0
 
 
@@ -82,7 +87,7 @@ class _Memory:
     def read(self, address: int, size: int) -> bytes:
         return self.copied(address, size) or self._space.read(address, size)
 
-    def wanted(self) -> tuple[tuple[int, int], ...]:
+    def wanted(self) -> Ranges:
         """Return the ranges to copy next time, with a page to spare on either side."""
         near = {page + step for page in self.lacking for step in (-PAGE, 0, PAGE)}
         pages = [x for x in sorted(near | set(self._pages)) if self._space.read(x, 1)]
@@ -124,10 +129,7 @@ class Snapshotter:
     def take_threads(self, tids: dict[int, list[int]]) -> list[ProcessSnapshot]:
         """Return a snapshot of each pid's given threads. The first must be had."""
         spaces = {pid: ProcessSpace(pid, self.modules) for pid in tids}
-        unwinders: dict[int, Unwinder] = {}
-        for pid, threads in tids.items():
-            unwinders |= dict.fromkeys(threads, Unwinder(spaces[pid]))
-        outcomes = _unwind(unwinders)
+        outcomes = _unwind({tid: spaces[pid] for pid in tids for tid in tids[pid]})
         snapshots = []
         for pid, threads in tids.items():
             found = [outcomes[tid] for tid in threads]
@@ -144,30 +146,40 @@ def _threads_of(pid: int) -> list[int]:
     return [pid, *(tid for tid in procfs.numbered(f"/proc/{pid}/task") if tid != pid)]
 
 
-def _unwind(unwinders: dict[int, Unwinder]) -> dict[int, ThreadSnapshot | Failure]:
+def _unwind(spaces: dict[int, ProcessSpace]) -> dict[int, ThreadSnapshot | Failure]:
     outcomes: dict[int, ThreadSnapshot | Failure] = {}
-    wanted: dict[int, tuple[tuple[int, int], ...]] = dict.fromkeys(unwinders, ())
+    wanted: dict[int, Ranges] = dict.fromkeys(spaces, ())
     for attempt, stack_bytes in enumerate(_STACK_BYTES, 1):
         copies = _copy([Request(tid, stack_bytes, x) for tid, x in wanted.items()])
-        wanted = {}
-        for tid, copy in copies.items():
-            if isinstance(copy, int):
-                outcomes[tid] = _explain(tid, copy)
-                continue
-            unwinder = unwinders[tid]
-            memory = _Memory(copy, unwinder.space)
-            read = memory.explore if attempt < len(_STACK_BYTES) else memory.copied
-            frames, complete = unwinder.frames(
-                copy.registers, copy.stack, copy.stack_start, read
-            )
-            thread = ThreadSnapshot(tid, frames, complete, memory.read, copy.seconds)
-            gone = not complete and procfs.Process(tid).has_exited
-            outcomes[tid] = EXITED if gone else thread
-            if memory.lacking:
-                wanted[tid] = memory.wanted()
+        is_last, wanted = attempt == len(_STACK_BYTES), {}
+        for space, tids in groupby(copies, spaces.__getitem__):
+            unwinder = Unwinder(space)
+            with space.querying():
+                for tid in tids:
+                    outcomes[tid], more = _thread(tid, copies[tid], unwinder, is_last)
+                    wanted |= {tid: more} if more else {}
         if not wanted:
             break
     return outcomes
+
+
+def _thread(
+    tid: int, copy: Copy | int, unwinder: Unwinder, is_last: bool
+) -> tuple[ThreadSnapshot | Failure, Ranges]:
+    """Unwind a copy. If that leaves it, also return what the next must include."""
+    if isinstance(copy, int):
+        return _explain(tid, copy), ()
+    memory = _Memory(copy, unwinder.space)
+    read = memory.copied if is_last else memory.explore
+    frames, complete = unwinder.frames(
+        copy.registers, copy.stack, copy.stack_start, read
+    )
+    if not complete and procfs.Process(tid).has_exited:
+        return EXITED, ()
+    thread = ThreadSnapshot(
+        tid, frames, complete, memory.read, copy.was_stopped, copy.seconds
+    )
+    return thread, memory.wanted() if memory.lacking else ()
 
 
 def _copy(requests: list[Request]) -> dict[int, Copy | int]:

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from rankscope.binary.address_space import Modules
-from rankscope.live import motion, python_frames
+from rankscope.live import python_frames
 from rankscope.live.classify import Classifier, StackOptions
 from rankscope.live.host_tree import merge_hosts
 from rankscope.live.hosts import TIMEOUT, gather
@@ -18,10 +18,10 @@ from rankscope.live.jobs import Job, Rank
 from rankscope.live.model import MAIN_THREAD, MOVING, STUCK, Stacks
 from rankscope.live.mpi_calls import CallFinder
 from rankscope.live.problems import Failure, Problem, as_error
-from rankscope.live.procfs import Process
 from rankscope.live.python_frames import PythonStacks
 from rankscope.live.snapshot import ProcessSnapshot, Snapshotter
 from rankscope.ranks import RankSet
+lazy from rankscope.live import motion
 
 __all__ = ["StackOptions", "assemble", "host_stacks", "job_stacks"]
 
@@ -70,13 +70,12 @@ def host_stacks(ranks: list[Rank], fields: list[Any]) -> dict[str, Any]:
     pids = [each.pid for each in ranks]
     with Modules() as modules:
         snapshotter, classifier = Snapshotter(modules), Classifier(options)
-        for rank, pid in ranks:
-            if Process(pid).state == "T":
-                classifier.tree.note(rank, _STOPPED)
         processes, motions = _sample(
             snapshotter, classifier.describer.calls, pids, options
         )
         for (rank, _), process in zip(ranks, processes, strict=True):
+            if any(thread.was_stopped for thread in process.threads):
+                classifier.tree.note(rank, _STOPPED)
             python = None
             if python_frames.runs_python(process):
                 process, python = _with_python(

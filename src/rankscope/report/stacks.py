@@ -16,9 +16,10 @@ from rankscope.live.model import (
     united_variables,
 )
 from rankscope.ranks import RankSet
-from rankscope.report import graphviz, tree
+from rankscope.report import tree
 from rankscope.report.terminal import PLAIN, Palette, printable
 from rankscope.units import counted
+lazy from rankscope.report import graphviz
 
 RULE = "-" * 17
 MOST_SPANS = 100

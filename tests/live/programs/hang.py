@@ -16,10 +16,17 @@ def compute():
         sum(range(100))
 
 
+class Stage:
+    def __init__(self, tags):
+        sorted(tags, key=receive)
+
+
 def step(rank):
     if rank == 0:
         print("ready", flush=True)
-        sorted([5], key=receive)
+        # After a few rounds, the interpreter calls __init__ through a frame of its own.
+        for tags in [[]] * 100 + [[5]]:
+            Stage(tags)
     elif rank == 1:
         compute()
     world.Barrier()
