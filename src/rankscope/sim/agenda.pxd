@@ -15,6 +15,9 @@ cdef class Agenda:
 
     cdef void after(self, double delay, Task task) except *
     cdef void after_work(self, Path path, double work, Task task) except *
+    cdef void after_both(
+        self, double delay, Path path, double work, Task task
+    ) except *
     cdef bint advance(self) except -1
     cdef Task pop_due(self)
     cdef void clear(self) except *

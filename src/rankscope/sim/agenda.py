@@ -35,6 +35,13 @@ class Agenda:
         self.sharing.start(path, work, task)
         self.size += 1
 
+    def after_both(
+        self, delay: cython.double, path: Path, work: cython.double, task: Task
+    ) -> cython.void:
+        """Let a delay pass, and then a flow drain."""
+        self.after(delay, task)
+        task.flow.bundle, task.flow.work = path.bundle, work
+
     def advance(self) -> cython.bint:
         """Move the clock to the next event, or return false if there is none."""
         date = min(self.sharing.next_finish(), lowest_key(cython.address(self.timers)))
@@ -49,24 +56,28 @@ class Agenda:
     def pop_due(self) -> Task | None:
         """Return a task whose time has come, if there is one."""
         task = None if self.flows_are_done else self.sharing.pop_finished(self.deadline)
-        if task is None:
+        timers = cython.address(self.timers)
+        while task is None:
             self.flows_are_done = True  # one that a timer starts has its own date
-            timers = cython.address(self.timers)
             if not timers.size or timers.entries[0].key > self.deadline:
                 return None
-            node = timers.entries[0].node
-            discard(timers, node)
-            task = take_task(cython.cast(cython.pointer[Flow], node))
+            flow = cython.cast(cython.pointer[Flow], timers.entries[0].node)
+            discard(timers, cython.address(flow.node))
             if timers.size:  # the next task, which starts with its node
+                following = cython.cast(cython.p_char, timers.entries[0].node)
                 for line in range(3):
-                    prefetch(
-                        cython.cast(cython.p_char, timers.entries[0].node) + 64 * line
-                    )
+                    prefetch(following + 64 * line)
+            if flow.bundle:
+                self.sharing.join(flow)
+            else:
+                task = take_task(flow)
         self.size -= 1
         return task
 
     def clear(self) -> cython.void:
         """Let go of every task, after a replay that was cut short."""
-        self.deadline, self.flows_are_done = INFINITY, False
-        while self.pop_due() is not None:
-            pass
+        self.deadline = INFINITY
+        for _ in range(2):  # the first round may start flows
+            self.flows_are_done = False
+            while self.pop_due() is not None:
+                pass

@@ -18,6 +18,8 @@ cdef struct Bundle
 cdef struct Flow:
     Node node  # among the agenda's timers, while it waits for a date instead
     void* task  # the object that it is part of
+    Bundle* bundle  # the one that it joins at that date, if any
+    double work
     double finish  # the progress of its bundle at which it ends
     Flow* next  # in its bundle, by finish
 

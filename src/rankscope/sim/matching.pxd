@@ -7,6 +7,10 @@ from rankscope.sim.sharing cimport Task
 ctypedef unsigned char Flag
 
 
+cdef enum:
+    NEIGHBOURS = 12  # how many of a mailbox's channels are found without its dict
+
+
 @cython.final
 cdef class Request(Task):
     cdef readonly object owner
@@ -36,14 +40,18 @@ cdef class Channel:
 
 @cython.final
 cdef class Mailbox:
+    cdef object arrivals
+    cdef int neighbour_count
+    cdef int[NEIGHBOURS] neighbours
+    cdef void* neighbour_channels[NEIGHBOURS]  # borrowed from the dict
     cdef dict[object, Channel] channels
     cdef Channel wildcards
-    cdef object arrivals
 
-    cdef Channel channel(self, sender)
+    cdef void* neighbour_channel(self, int sender) noexcept
+    cdef Channel channel(self, int sender)
     cdef Request post_send(self, Request send, Channel channel)
-    cdef Request post_receive(self, Request receive, sender)
-    cdef Request probe(self, Request receive, sender)
+    cdef Request post_receive(self, Request receive, int sender)
+    cdef Request probe(self, Request receive, int sender)
     cdef Request oldest_send(self, Request receive)
     cdef list[Request] take_unmatched(self)
     cdef void forget_idle_channels(self)

@@ -7,9 +7,10 @@ that when it first posts one.
 """
 
 from collections import OrderedDict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import cython
+from cython.cimports.rankscope.sim.matching import NEIGHBOURS
 from cython.cimports.rankscope.trace.action import ANY
 
 from rankscope.sim.machine import Route
@@ -114,17 +115,36 @@ class Channel:
 @cython.no_gc
 @cython.cclass
 class Mailbox:
-    """One rank's side of matching. ``sender`` is a rank, or ``None`` for any."""
+    """One rank's side of matching. ``sender`` is a world rank, or ``ANY``."""
+
+    if TYPE_CHECKING:
+        neighbours: list[int]  # the first few senders, which are often all
+        neighbour_channels: list[cython.p_void]
 
     def __init__(self) -> None:
         self.channels: dict[object, Channel] = {}
+        self.neighbour_count = 0
         self.wildcards = Channel()
         self.arrivals: OrderedDict[Request, Channel] | None = None
 
-    def channel(self, sender: object) -> Channel:
+    def neighbour_channel(self, sender: cython.int) -> cython.p_void:
+        for index in range(self.neighbour_count):
+            if self.neighbours[index] == sender:
+                return self.neighbour_channels[index]
+        return cython.cast(cython.p_void, cython.NULL)
+
+    def channel(self, sender: cython.int) -> Channel:
+        if known := self.neighbour_channel(sender):
+            return cython.cast(Channel, known)
         channel = self.channels.get(sender)
         if channel is None:
-            channel = self.channels[sender] = Channel()
+            channel = self.channels[sender] = Channel.__new__(Channel)
+        if self.neighbour_count < NEIGHBOURS:
+            self.neighbours[self.neighbour_count] = sender
+            self.neighbour_channels[self.neighbour_count] = cython.cast(
+                cython.p_void, channel
+            )
+            self.neighbour_count += 1
         return channel
 
     def post_send(self, send: Request, channel: Channel) -> Request | None:
@@ -142,10 +162,10 @@ class Mailbox:
                 self.arrivals[send] = channel
         return receive
 
-    def post_receive(self, receive: Request, sender: object) -> Request | None:
+    def post_receive(self, receive: Request, sender: cython.int) -> Request | None:
         """Return the send that a receive takes, or else queue the receive."""
         channel: Channel
-        if sender is None:
+        if sender == ANY:
             send = self.oldest_send(receive)
             if send is None or self.arrivals is None:
                 self.wildcards.append(receive)
@@ -160,9 +180,9 @@ class Mailbox:
             del self.arrivals[send]
         return send
 
-    def probe(self, receive: Request, sender: object) -> Request | None:
+    def probe(self, receive: Request, sender: cython.int) -> Request | None:
         """Return the send that a receive would take."""
-        if sender is None:
+        if sender == ANY:
             return self.oldest_send(receive)
         return self.channel(sender).search(receive, False)
 
@@ -188,11 +208,12 @@ class Mailbox:
             if channel.first is not None:
                 requests += channel.requests()
         self.channels, self.wildcards, self.arrivals = {}, Channel(), None
+        self.neighbour_count = 0
         return requests
 
     def forget_idle_channels(self) -> cython.void:
         channels = self.channels
-        self.channels = {}
+        self.channels, self.neighbour_count = {}, 0
         for sender, channel in channels.items():
             if channel.first is not None:
                 self.channels[sender] = channel

@@ -20,7 +20,7 @@ cdef enum:  # what a process does while the clock runs
 
 @cython.final
 cdef class Rank:
-    cdef readonly object number
+    cdef readonly int number
     cdef readonly double start, finish, compute_time, sleep_time
     cdef Node node
     cdef Mailbox mailbox

@@ -94,9 +94,10 @@ class Instance:
     ) -> None:
         self.trace, self.planner, self.flops_per_unit = trace, planner, flops_per_unit
         self.ranks = [Rank(number, node) for number, node in enumerate(nodes)]
+        groups = ([self.ranks[n] for n in members] for members in trace.communicators)
         self.communicators = [
-            Communicator([self.ranks[member] for member in members])
-            for members in trace.communicators
+            Communicator(self.ranks if group == self.ranks else group)
+            for group in groups
         ]
         self.calls = [*trace.collectives, Collective("barrier")]  # for the end of a run
         codes = {operation: code for code, operation in enumerate(OPERATIONS, 1)}

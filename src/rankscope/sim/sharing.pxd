@@ -34,6 +34,7 @@ cdef class Sharing:
     cpdef Task pop_finished(self, double deadline)
     cpdef double rate(self, Path path) except -1
 
+    cdef void join(self, Flow* flow) except *
     cdef Link* link(self, Py_ssize_t index) except NULL
     cdef Group* cap_group(self, double level) except NULL
     cdef Pool bundle_pool(self, Py_ssize_t hop_count)

@@ -214,7 +214,12 @@ class Sharing:
     def start(self, path: Path, work: cython.double, task: Task) -> cython.void:
         """Start a flow. ``pop_finished`` returns its task once ``work`` is done."""
         flow = hold_task(task)
-        bundle = path.bundle
+        flow.bundle, flow.work = path.bundle, work
+        self.join(flow)
+
+    def join(self, flow: cython.pointer[Flow]) -> cython.void:
+        """Start a held flow whose bundle and work are set."""
+        bundle, flow.bundle = flow.bundle, cython.NULL
         for index in range(bundle.hop_count):
             prefetch(bundle.hops[index].link)
         for index in range(bundle.hop_count):
@@ -225,7 +230,7 @@ class Sharing:
         else:
             group = _tightest(bundle, cython.NULL)
             bundle.progress = 0
-        flow.finish = bundle.progress + work * bundle.penalty
+        flow.finish = bundle.progress + flow.work * bundle.penalty
         _insert(bundle, flow)
         self.groups.enter(bundle, group)
         self.groups.disturb_path(bundle, 0)

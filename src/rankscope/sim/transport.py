@@ -40,6 +40,16 @@ def _peer(process: Process, action: cython.pointer[Action]) -> Rank:
 
 
 @cython.cfunc
+@cython.inline
+def _sender(process: Process, receive: cython.pointer[Action]) -> cython.int:
+    """Return a world rank or ``ANY``, if possible without fetching the peer."""
+    sender: cython.int = receive.peer
+    if sender != ANY and process.peers is not process.instance.ranks:
+        sender = _peer(process, receive).number
+    return sender
+
+
+@cython.cfunc
 def _check_fit(send: Request, receive: Request) -> cython.void:
     if send.size > receive.size:
         cause = f"takes {receive.size:.0f} bytes, but its message has {send.size:.0f}"
@@ -79,6 +89,15 @@ def _is_detached(send: cython.pointer[Action], protocol: Protocol) -> cython.bin
 def _latency(send: Request) -> cython.double:
     factor: cython.double = send.route.sending.latency_factor.at(send.size + ENVELOPE)
     return factor * send.route.latency
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _work(send: Request) -> cython.double:
+    size = send.size + ENVELOPE
+    work: cython.double = size / send.route.sending.bandwidth_factor.at(size)
+    return work
 
 
 class Transport:
@@ -145,8 +164,7 @@ class Transport:
     def receive(self, process: Process, action: cython.pointer[Action]) -> Request:
         receive = self.request(process, action)
         if not receive.is_done:
-            sender = None if action.peer == ANY else _peer(process, action).number
-            send = process.rank.mailbox.post_receive(receive, sender)
+            send = process.rank.mailbox.post_receive(receive, _sender(process, action))
             if send is not None:
                 self.pair(send, receive, process)
         return receive
@@ -157,8 +175,7 @@ class Transport:
         """Tell whether the send that a probe looks for has been posted."""
         if action.peer == NOBODY:
             return True
-        sender = None if action.peer == ANY else action.peer
-        send = process.rank.mailbox.probe(self.request(process, action), sender)
+        send = process.rank.mailbox.probe(self.request(process, action), action.peer)
         return send is not None
 
     def probe(self, process: Process, action: cython.pointer[Action]) -> Request:
@@ -198,6 +215,9 @@ class Transport:
         send.latency = _latency(send)
         if send.route.is_stream:
             self.streams.note_match(send)
+        elif send.latency > 0 and send.route.shaper is None:
+            send.is_draining, send.work = True, _work(send)
+            self.agenda.after_both(send.latency, send.route, send.work, send)
         elif send.latency > 0:
             self.agenda.after(send.latency, send)
         else:
@@ -207,9 +227,7 @@ class Transport:
     def advance(self, send: Request) -> cython.void:
         """Take a message on from its latency to its links, or from there to its end."""
         if not send.is_draining:
-            send.is_draining = True
-            size = send.size + ENVELOPE
-            send.work = size / send.route.sending.bandwidth_factor.at(size)
+            send.is_draining, send.work = True, _work(send)
             if send.route.shaper is not None:
                 send.work = self.after_burst(send.route.shaper, send.route, send.work)
             self.agenda.after_work(send.route, send.work, send)

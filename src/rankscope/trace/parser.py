@@ -263,7 +263,7 @@ class Parser:
         count_field: cython.int,
         type_field: cython.int,
     ) -> cython.pointer[Action]:
-        code = self.text.default_type
+        code: cython.int = self.text.default_type
         if type_field < self.line.count:
             if 0 <= self.line.fields[type_field].digits <= LAST_LEGACY_TYPE:
                 code = self.line.fields[type_field].digits
@@ -273,7 +273,8 @@ class Parser:
         count = self.line.number(count_field)
         action = self.push(kind)
         action.peer, action.datatype = self.peer(peer_field), code
-        action.amount = trunc(count) * TYPE_SIZES[code + 1] if count >= 0 else count
+        type_size: cython.uchar = TYPE_SIZES[code + 1]
+        action.amount = trunc(count) * type_size if count >= 0 else count
         return action
 
     @cython.cfunc
