@@ -1,6 +1,7 @@
 """Turn a command's module into its argument parser, and run it."""
 
 import argparse
+import atexit
 import gc
 import importlib
 import io
@@ -56,11 +57,10 @@ def run_command(name: str, argv: list[str]) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # File and symbol names are bytes, and need not be valid in any encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
-    # Modules live to the end, so the collector need never look at them.
-    gc.disable()
+    # Loading modules makes no garbage, and at exit there is no point in finding any.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     command = load_command(name)
-    gc.freeze()
-    gc.enable()
     if hasattr(command, "main"):
         return int(command.main(argv))
     return int(command.run(parse_arguments(name, argv)))

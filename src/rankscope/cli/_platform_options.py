@@ -4,8 +4,8 @@ import argparse
 from collections.abc import Callable
 
 from rankscope.errors import InputError
-from rankscope.platform.options import ClusterOptions
-from rankscope.units import parse_bandwidth, parse_speed, parse_time
+lazy from rankscope.platform.options import ClusterOptions
+lazy from rankscope.units import parse_bandwidth, parse_speed, parse_time
 
 
 def add_platform_options(parser: argparse.ArgumentParser) -> None:

@@ -4,9 +4,9 @@ import argparse
 
 from rankscope.cli._platform_options import add_platform_options, cluster_options
 from rankscope.errors import InputError
-from rankscope.predict.scenario import Options
 from rankscope.trace.dialects import DIALECTS
 lazy from rankscope.collectives.loading import load_algorithms
+lazy from rankscope.predict.scenario import Options
 
 TRACE_HELP = "a recording, a merged trace, a folder of per-rank files or a list of them"
 

@@ -8,7 +8,7 @@ Examples:
 
 import argparse
 
-import shtab
+lazy import shtab
 
 from rankscope.cli import COMMANDS
 from rankscope.cli._parser import load_command

@@ -11,9 +11,9 @@ import sys
 
 from rankscope.cli._console import warn
 from rankscope.cli._replay_options import TRACE_HELP, add_dialect_option
-from rankscope.predict.scenario import read_trace
-from rankscope.trace.export import Exporter, write_folder, write_merged
-from rankscope.units import parse_speed
+lazy from rankscope.predict.scenario import read_trace
+lazy from rankscope.trace.export import Exporter, write_folder, write_merged
+lazy from rankscope.units import parse_speed
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -9,8 +9,8 @@ Example:
 import argparse
 
 from rankscope.cli._console import add_json_option, palette, print_json, text_width
-from rankscope.doctor import check_machine
-from rankscope.report.doctor import checks_text
+lazy from rankscope.doctor import check_machine
+lazy from rankscope.report.doctor import checks_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

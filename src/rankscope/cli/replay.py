@@ -18,14 +18,14 @@ from rankscope.cli._console import (
     warn,
 )
 from rankscope.cli._replay_options import TRACE_HELP, add_replay_options, replay_options
-from rankscope.predict.scenario import replay
-from rankscope.predict.together import (
+lazy from rankscope.predict.scenario import replay
+lazy from rankscope.predict.together import (
     JobSpec,
     is_description,
     read_description,
     replay_together,
 )
-from rankscope.report.replay import replay_text, together_json, together_text
+lazy from rankscope.report.replay import replay_text, together_json, together_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

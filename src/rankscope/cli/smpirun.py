@@ -12,8 +12,8 @@ from rankscope.cli._console import ProgressBar, warn
 from rankscope.cli._parser import make_parser
 from rankscope.cli._replay_options import TRACE_HELP, parse_cfg
 from rankscope.errors import UsageError
-from rankscope.predict.scenario import load_scenario
-from rankscope.report.terminal import printable
+lazy from rankscope.predict.scenario import load_scenario
+lazy from rankscope.report.terminal import printable
 
 _WITHOUT_EFFECT = ("-quiet", "-foreground", "-no-privatize", "-keep-temps")
 _HELP = "See 'rankscope smpirun --help'."
