@@ -17,9 +17,9 @@ def line_of(mark):
     return next(number for number, line in lines if mark in line)
 
 
-def record(folder, *flags):
+def record(folder, *flags, source=SOURCE):
     # MPICH's ranks spin while they wait, so samples see the way to the barrier.
-    launch = [*MPICH.launcher(2), MPICH.compile(SOURCE, *flags)]
+    launch = [*MPICH.launcher(2), MPICH.compile(source, *flags)]
     options = "-o", folder, "--rate", 997
     rankscope("record", *options, "--", *launch, env=MPICH.environment())
     return folder
@@ -54,6 +54,16 @@ def test_a_faster_loop_saves_its_share(recording, target, factor, left):
     found = explain(recording, faster={target: factor})
     predicted = found.what_ifs[-1].simulated_time
     assert predicted / found.result.simulated_time == pytest.approx(left, abs=0.05)
+
+
+def test_a_faster_loop_saves_only_where_it_runs(tmp_path):
+    """Spread evenly, the first two would each save a twelfth of the run."""
+    recording = record(tmp_path, "-g", "-O2", source=SOURCE.with_name("overlap.c"))
+    found = explain(recording, faster={"hidden": 2, "exposed": 2, "prepare": 2})
+    left = [
+        each.simulated_time / found.result.simulated_time for each in found.what_ifs
+    ]
+    assert left[1:] == pytest.approx([1, 5 / 6, 1], abs=0.04)
 
 
 def test_a_misspelt_target_gets_a_suggestion(recording):

@@ -1,6 +1,8 @@
 # cython: infer_types=True
 """The scans of whole programs that predictions need, at compiled speed."""
 
+from collections.abc import Callable
+
 import cython
 from cython.cimports.cpython.bytes import PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cython.cimports.libc.string import memcpy, memset
@@ -8,10 +10,14 @@ from cython.cimports.rankscope.trace.action import (
     COLLECTIVE,
     COMPUTE,
     ICOLLECTIVE,
+    SLEEP,
     Action,
 )
 
 from rankscope.trace.program import Program
+
+Stretch = tuple[int, int]  # the sites of the calls before and after a computation
+NO_SITE = -1
 
 
 def collective_calls(program: Program) -> dict[int, list[int]]:
@@ -48,9 +54,27 @@ def unpack(packed: bytes) -> Program:
     return program
 
 
-def with_computation_scaled(program: Program, factor: cython.double) -> Program:
+def computation_by_stretch(program: Program) -> dict[Stretch, float]:
+    """Add up the computation between each two sites that follow one another."""
+    amounts: dict[Stretch, float] = {}
+    previous = NO_SITE
+    for index in range(program.length):
+        action = program.actions + index
+        if action.kind == COMPUTE:
+            stretch = previous, action.site
+            amounts[stretch] = amounts.get(stretch, 0.0) + action.amount
+        previous = action.site if action.kind != SLEEP else previous
+    return amounts
+
+
+def with_computation_scaled(
+    program: Program, factor: Callable[[Stretch], float]
+) -> Program:
     scaled: Program = unpack(pack(program))
+    previous = NO_SITE
     for index in range(scaled.length):
-        if scaled.actions[index].kind == COMPUTE:
-            scaled.actions[index].amount *= factor
+        action = scaled.actions + index
+        if action.kind == COMPUTE:
+            action.amount *= factor((previous, action.site))
+        previous = action.site if action.kind != SLEEP else previous
     return scaled

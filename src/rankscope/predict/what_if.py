@@ -1,17 +1,18 @@
 """Replay a scenario with one thing changed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable
 
 from rankscope.errors import DeadlockError, InputError
 from rankscope.predict.explanation import WhatIf
-from rankscope.predict.programs import with_computation_scaled
+from rankscope.predict.programs import Stretch, with_computation_scaled
 from rankscope.predict.scenario import Scenario
 from rankscope.sim.simulate import ReplayResult
+lazy from rankscope.predict.stretches import shares_of_stretches
 lazy from rankscope.profile.model import read_profile
-lazy from rankscope.profile.queries import share_outside_mpi
 
 PERFECT_BALANCE = "perfect balance"
 _IDEAL = {"network/model": "ideal"}
+type _Factor = Callable[[Stretch], float]  # on one rank's computation
 
 
 def ideal_network(scenario: Scenario) -> WhatIf | None:
@@ -23,7 +24,7 @@ def ideal_network(scenario: Scenario) -> WhatIf | None:
     return WhatIf("an ideal network", result.simulated_time)
 
 
-def _scaled(scenario: Scenario, change: str, factors: Sequence[float]) -> WhatIf:
+def _scaled(scenario: Scenario, change: str, factors: Iterable[_Factor]) -> WhatIf:
     programs = list(
         map(with_computation_scaled, scenario.trace.programs, factors, strict=True)
     )
@@ -35,14 +36,17 @@ def perfect_balance(scenario: Scenario, result: ReplayResult) -> WhatIf:
     """Let each rank compute for the mean time, spread over its run as it is now."""
     busy = [seconds for seconds in result.rank_compute if seconds]
     mean = sum(busy) / max(len(busy), 1)
-    factors = [mean / seconds if seconds else 1.0 for seconds in result.rank_compute]
-    return _scaled(scenario, PERFECT_BALANCE, factors)
+
+    def factor_for(seconds: float) -> _Factor:
+        return lambda _: mean / seconds if seconds else 1.0
+
+    return _scaled(scenario, PERFECT_BALANCE, map(factor_for, result.rank_compute))
 
 
 def faster(
     scenario: Scenario, recording: str | None, target: str, factor: float
 ) -> WhatIf:
-    """Speed up a loop or a function, by its share of each rank's time outside MPI."""
+    """Speed up a loop or a function, in the stretches where its samples fell."""
     if not 0 < factor < float("inf"):
         raise InputError(
             f"{factor} is no speed-up", "Give a factor above 0, such as 2."
@@ -53,7 +57,11 @@ def faster(
             cause, "Make one with 'rankscope record', and name its folder."
         )
 
-    shares = share_outside_mpi(read_profile(recording), target)
     saved = 1 - 1 / factor
-    factors = [1 - saved * shares.get(rank, 0.0) for rank in range(scenario.trace.size)]
-    return _scaled(scenario, f"{target} {factor:g} times as fast", factors)
+
+    def factor_for(shares: dict[Stretch, float]) -> _Factor:
+        return lambda stretch: 1 - saved * shares[stretch]
+
+    by_rank = shares_of_stretches(read_profile(recording), scenario.trace, target)
+    change = f"{target} {factor:g} times as fast"
+    return _scaled(scenario, change, map(factor_for, by_rank))
