@@ -17,8 +17,9 @@ from rankscope.cli._console import (
     warn,
 )
 from rankscope.cli._launch_options import add_launch_argument, launch_command
-from rankscope.predict.calibrate import DEFAULT_SECONDS, calibrate
-from rankscope.report.calibration import calibration_json, format_calibration
+from rankscope.predict import CALIBRATION_SECONDS
+lazy from rankscope.predict.calibrate import calibrate
+lazy from rankscope.report.calibration import calibration_json, format_calibration
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--seconds",
         type=float,
-        default=DEFAULT_SECONDS,
+        default=CALIBRATION_SECONDS,
         help="about how long to measure (default: %(default)g)",
     )
     parser.add_argument(

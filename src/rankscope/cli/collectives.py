@@ -13,17 +13,17 @@ import argparse
 
 from rankscope.cli._console import add_json_option, palette, print_json
 from rankscope.cli._values import count
-from rankscope.collectives import checking
-from rankscope.collectives.loading import load_algorithms
-from rankscope.collectives.planner import OPTION_KEYS
-from rankscope.collectives.registry import Algorithm, algorithms, find
 from rankscope.errors import InputError, UsageError, suggest
-from rankscope.files import write_text
 from rankscope.ranks import RankSet
-from rankscope.report import collectives as report
-from rankscope.report.terminal import PLAIN
-from rankscope.trace.collective import OPERATIONS
 from rankscope.units import parse_size
+lazy from rankscope.collectives import checking
+lazy from rankscope.collectives.loading import load_algorithms
+lazy from rankscope.collectives.planner import OPTION_KEYS
+lazy from rankscope.collectives.registry import Algorithm, algorithms, find
+lazy from rankscope.files import write_text
+lazy from rankscope.report import collectives as report
+lazy from rankscope.report.terminal import PLAIN
+lazy from rankscope.trace.collective import OPERATIONS
 
 ACTIONS = ("list", "draw", "check")
 

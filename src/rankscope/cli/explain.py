@@ -20,8 +20,8 @@ from rankscope.cli._console import (
 )
 from rankscope.cli._replay_options import TRACE_HELP, add_replay_options, replay_options
 from rankscope.cli._values import count
-from rankscope.predict.explain import explain
-from rankscope.report.explain import explanation_json, explanation_text
+lazy from rankscope.predict.explain import explain
+lazy from rankscope.report.explain import explanation_json, explanation_text
 
 
 def _speed_up(text: str) -> tuple[str, float]:

@@ -12,14 +12,14 @@ import argparse
 from rankscope.cli._console import add_json_option, palette, print_json, warn
 from rankscope.cli._platform_options import add_cluster_options, cluster_options
 from rankscope.errors import UsageError
-from rankscope.files import write_text
-from rankscope.platform.load import load_platform
-from rankscope.platform.model import Platform
-from rankscope.platform.placement import place_ranks
-from rankscope.platform.survey import survey, trace_route
-from rankscope.platform.xml_writer import platform_xml
 from rankscope.ranks import MAX_RANKS
-from rankscope.report import platform as report
+lazy from rankscope.files import write_text
+lazy from rankscope.platform.load import load_platform
+lazy from rankscope.platform.model import Platform
+lazy from rankscope.platform.placement import place_ranks
+lazy from rankscope.platform.survey import survey, trace_route
+lazy from rankscope.platform.xml_writer import platform_xml
+lazy from rankscope.report import platform as report
 lazy from rankscope.report.platform_drawing import platform_dot, write_drawing
 
 

@@ -13,7 +13,7 @@ Examples:
 
 import argparse
 import os
-from concurrent.futures import Executor
+lazy from concurrent.futures import Executor
 
 from rankscope.cli._console import (
     ProgressBar,
@@ -25,14 +25,14 @@ from rankscope.cli._console import (
 from rankscope.cli._replay_options import TRACE_HELP, add_replay_options, replay_options
 from rankscope.cli._values import count
 from rankscope.errors import UsageError
-from rankscope.files import write_text
-from rankscope.predict.scenario import Options
-from rankscope.predict.sweep import sweep
-from rankscope.predict.sweep_axes import Spec, parse_axis
-from rankscope.predict.workers import mpi_workers
-from rankscope.report.sweep import sweep_csv, sweep_json, sweep_text
-from rankscope.report.sweep_plot import sweep_svg
 from rankscope.units import counted
+lazy from rankscope.files import write_text
+lazy from rankscope.predict.scenario import Options
+lazy from rankscope.predict.sweep import SweepResult, sweep
+lazy from rankscope.predict.sweep_axes import Spec, parse_axis
+lazy from rankscope.predict.workers import mpi_workers
+lazy from rankscope.report.sweep import sweep_csv, sweep_json, sweep_text
+lazy from rankscope.report.sweep_plot import sweep_svg
 
 _AXES = {
     "platform": "SimGrid XML files or presets",
@@ -45,7 +45,7 @@ _AXES = {
     "latency": "of each link, such as 0.5us..50us",
     "bandwidth": "of each link, such as 1Gbps..400Gbps",
 }
-_WRITERS = {"csv": sweep_csv, "svg": sweep_svg}
+_FORMATS = ("csv", "svg")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -60,7 +60,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--format",
-        choices=("text", *_WRITERS),
+        choices=("text", *_FORMATS),
         default="text",
         help="of what is printed",
     )
@@ -105,9 +105,8 @@ def _take_axes(args: argparse.Namespace) -> dict[str, Spec]:
 
 def run(args: argparse.Namespace) -> int:
     for path in args.output:
-        if _suffix(path) not in _WRITERS or not os.path.isdir(
-            os.path.dirname(path) or "."
-        ):
+        folder = os.path.dirname(path) or "."
+        if _suffix(path) not in _FORMATS or not os.path.isdir(folder):
             remedy = "Name a .csv or an .svg file in a folder that exists."
             raise UsageError("cannot write this output", remedy, path)
     axes = _take_axes(args)
@@ -120,6 +119,10 @@ def run(args: argparse.Namespace) -> int:
 
 def _suffix(path: str) -> str:
     return os.path.splitext(path)[1][1:].lower()
+
+
+def _written(result: SweepResult, format: str) -> str:
+    return sweep_csv(result) if format == "csv" else sweep_svg(result)
 
 
 def _run(
@@ -148,10 +151,10 @@ def _run(
         warn(warning)
     if args.json:
         print_json(sweep_json(result))
-    elif args.format in _WRITERS:
-        print(_WRITERS[args.format](result), end="")
+    elif args.format in _FORMATS:
+        print(_written(result, args.format), end="")
     else:
         print(sweep_text(result, palette()))
     for path in args.output:
-        write_text(path, _WRITERS[_suffix(path)](result))
+        write_text(path, _written(result, _suffix(path)))
     return 0

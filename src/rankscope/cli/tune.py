@@ -21,11 +21,11 @@ from rankscope.cli._console import (
 from rankscope.cli._replay_options import TRACE_HELP, add_replay_options, replay_options
 from rankscope.cli._values import count
 from rankscope.errors import InputError
-from rankscope.files import write_text
-from rankscope.predict.mpi_algorithms import TARGETS
-from rankscope.predict.tune import tune
-from rankscope.report.mpi_settings import settings_text
-from rankscope.report.tune import tuning_json, tuning_text
+from rankscope.predict import TUNING_TARGETS
+lazy from rankscope.files import write_text
+lazy from rankscope.predict.tune import tune
+lazy from rankscope.report.mpi_settings import settings_text
+lazy from rankscope.report.tune import tuning_json, tuning_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", metavar="FILE", help="write the settings")
     parser.add_argument(
         "--format",
-        choices=TARGETS,
+        choices=TUNING_TARGETS,
         default="rankscope",
         help="rules for 'replay' (default), a rules file for Open MPI, a tuning file"
         " for MPICH, or MPICH's variables, with one algorithm for each collective",
@@ -74,9 +74,7 @@ def run(args: argparse.Namespace) -> int:
         if args.output:
             write_text(args.output, settings_text(tuning))
     except InputError:
-        print(
-            tuning_text(tuning, None), file=sys.stderr
-        )  # the search may have been long
+        print(tuning_text(tuning, None), file=sys.stderr)  # the search was long
         raise
     if args.json:
         print_json(tuning_json(tuning, args.output))

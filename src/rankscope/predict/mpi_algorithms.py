@@ -12,9 +12,9 @@ from rankscope.collectives.algorithms import bcast, gather, reduce
 from rankscope.collectives.layout import Layout
 from rankscope.errors import InputError, UnavailableError, suggest
 from rankscope.files import StrPath
+from rankscope.predict import TUNING_TARGETS
 from rankscope.predict.call_classes import CallClass
 
-TARGETS = ("rankscope", "openmpi", "mpich", "mpich-env")
 type Fits = Callable[[CallClass], bool]
 
 
@@ -228,8 +228,10 @@ class Target:
     """Whom the tuned choices are for, which limits the algorithms to choose from."""
 
     def __init__(self, name: str, mpich_library: StrPath | None = None) -> None:
-        if name not in TARGETS:
-            raise InputError(f"unknown target {name!r}", suggest(name, list(TARGETS)))
+        if name not in TUNING_TARGETS:
+            raise InputError(
+                f"unknown target {name!r}", suggest(name, list(TUNING_TARGETS))
+            )
         if mpich_library is not None and name != "mpich":
             raise InputError(
                 "only MPICH's tuning file needs its library", "Add --format mpich."

@@ -266,7 +266,7 @@ def tune(
 ) -> Tuning:
     """Choose an algorithm for each collective, communicator size and message size.
 
-    ``target`` is one of ``TARGETS``; for an MPI, the baseline is its own selector.
+    ``target`` is in ``TUNING_TARGETS``; for an MPI, the baseline is its own selector.
     ``shortlist`` is how many candidates of each class are tried in the whole trace:
     by default all that may gain, or as many as ``EVENT_BUDGET`` allows. The other
     keywords are those of ``replay``.

@@ -6,12 +6,12 @@ from typing import NamedTuple, Unpack
 
 from rankscope.errors import InputError, UsageError, suggest
 from rankscope.files import StrPath, replacing
-from rankscope.predict.scenario import Options
-from rankscope.ranks import RankSet
-from rankscope.report.contents import Contents, Request, read_contents
-from rankscope.sim.simulate import Progress
+lazy from rankscope.predict.scenario import Options
+lazy from rankscope.ranks import RankSet
+lazy from rankscope.report.contents import Contents, Request, read_contents
 lazy from rankscope.report.html.page import page
 lazy from rankscope.report.timeline_formats import paje, perfetto
+lazy from rankscope.sim.simulate import Progress
 
 SUFFIXES = {"html": ".html", "perfetto": ".perfetto.json", "paje": ".paje"}
 _FORMATS = {".json": "perfetto", ".paje": "paje", ".trace": "paje"}

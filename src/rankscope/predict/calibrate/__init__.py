@@ -10,6 +10,7 @@ from rankscope.files import StrPath, write_text
 from rankscope.platform.model import Platform
 from rankscope.platform.presets import DEFAULT_PRESET
 from rankscope.platform.xml_writer import platform_xml
+from rankscope.predict import CALIBRATION_SECONDS
 from rankscope.predict.calibrate.checking import Check, check_path
 from rankscope.predict.calibrate.describing import describe_machine
 from rankscope.predict.calibrate.fitting import PathModel, fit_path
@@ -17,7 +18,6 @@ from rankscope.predict.calibrate.launching import Progress, run_benchmark
 from rankscope.predict.calibrate.measurements import Measurements, read_measurements
 from rankscope.units import format_time
 
-DEFAULT_SECONDS = 12.0
 MAX_SECONDS = 3600.0
 POOR_FIT = 0.15
 SHARED_CORE_LATENCY = 0.9e-3  # about a time slice, which no cluster's network takes
@@ -48,7 +48,7 @@ def calibrate(
     launch: Sequence[str],
     output: StrPath,
     *,
-    seconds: float = DEFAULT_SECONDS,
+    seconds: float = CALIBRATION_SECONDS,
     compiler: str | None = None,
     progress: Progress | None = None,
 ) -> Calibration:
