@@ -9,13 +9,13 @@ in a running browser; it is the median of three. A redraw follows a zoom.
 import random
 import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from playwright.sync_api import Browser, sync_playwright
+from timing import measure
 
 from rankscope.live import saved
 from rankscope.live.model import Frame, StackClass, Stacks
@@ -73,11 +73,9 @@ CASES = {
 }
 
 
-def cost(*args: object) -> str:
-    command = ["time", "-f", "%U %S %M", RANKSCOPE, *map(str, args)]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    user, system, kilobytes = map(float, done.stderr.split()[-3:])
-    return f"{user + system:.2f} s, {kilobytes / 1024:.0f} MiB"
+def cost(folder: Path, *args: object) -> str:
+    seconds, mebibytes, _ = measure([RANKSCOPE, *args], folder)
+    return f"{seconds:.2f} s, {mebibytes:.0f} MiB"
 
 
 def in_browser(browser: Browser, path: Path) -> list[float]:
@@ -108,8 +106,8 @@ def main() -> None:
         source, output = Path(folder, "input"), Path(folder, "report.html")
         for name, write in CASES.items():
             write(source)
-            replay = "" if write is snapshot else cost("replay", source)
-            report = cost("report", source, "-o", output)
+            replay = "" if write is snapshot else cost(source.parent, "replay", source)
+            report = cost(source.parent, "report", source, "-o", output)
             megabytes = output.stat().st_size / 1e6
             seconds, cpu, redraw = in_browser(browser, output)
             is_met = megabytes < MOST_MEGABYTES and seconds <= MOST_SECONDS

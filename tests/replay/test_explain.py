@@ -120,6 +120,15 @@ def test_what_ifs(tmp_path):
     assert dict(found.what_ifs) == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("more", ["", "0 sleep 1", "1 send 0 0 9; 0 recv 1 0 -1"])
+@pytest.mark.parametrize("cfg", [{}, {"smpi/init": "1"}, {"smpi/os": "0:1:0"}])
+def test_the_ideal_time_is_that_of_an_ideal_replay(tmp_path, more, cfg):
+    trace = f"0 send 1 0 9; 1 recv 0 0 9; 0 barrier; 1 barrier; {more}"
+    ideal = replay(tmp_path, trace, cfg=cfg | {"network/model": "ideal"})
+    (what_if,) = explained(tmp_path, trace, cfg=cfg).what_ifs
+    assert what_if.simulated_time == ideal.simulated_time
+
+
 def test_an_ideal_network_wakes_the_receiver_of_an_eager_message(tmp_path):
     trace = "0 recv 1 0 9; 0 compute 1e9; 1 compute 2e9; 1 send 0 0 9"
     for cfg in {}, {"network/model": "ideal"}:

@@ -1,12 +1,14 @@
 """Say why a replay takes as long as it does."""
 
-import math
 import os
+import sys
 from collections.abc import Callable, Mapping
 from heapq import nlargest
+from operator import itemgetter
 from typing import Unpack
 
 from rankscope.files import StrPath
+from rankscope.platform.model import Platform
 from rankscope.predict import what_if
 from rankscope.predict.accountant import Accountant
 from rankscope.predict.buffering import Rehearsal
@@ -22,6 +24,7 @@ from rankscope.predict.explanation import (
 from rankscope.predict.findings import find_causes
 from rankscope.predict.scenario import Options, Scenario, load_scenario
 from rankscope.predict.tally import CAUSES, Tally
+from rankscope.predict.traffic import Traffic
 from rankscope.ranks import RankSet
 from rankscope.sim.process import CALL_NAMES
 from rankscope.sim.simulate import Job, Progress, ReplayResult, simulate
@@ -80,19 +83,8 @@ def explain_scenario(
     waiting, traffic = accountant.waiting, accountant.traffic
     del accountant  # with its chain of steps, before the other replays need memory
 
-    uses = [
-        (load.work / platform.link(link).bandwidth, link, load)
-        for link, load in traffic.link_loads().items()
-        if platform.link(link).is_shared
-    ]
-    duration = result.simulated_time or 1.0
-    links = [
-        LinkUse(
-            platform.link(link).name, busy / duration, round(load.size), load.routes
-        )
-        for busy, link, load in nlargest(BUSIEST_LINKS, uses, key=lambda use: use[0])
-    ]
-    ideal = what_if.ideal_network(scenario)
+    waits_by_call = waiting.totals()
+    ideal = what_if.ideal_network(scenario, result, waits_by_call)
     loops = _loop_finder(recording)
     explanation = Explanation(
         result=result,
@@ -101,8 +93,8 @@ def explain_scenario(
         critical_ranks=busy_on_path,
         critical_steps=steps,
         waits=_costs(waiting, trace, loops),
-        waits_by_call=waiting.totals(),
-        links=links,
+        waits_by_call=waits_by_call,
+        links=_busiest_links(traffic, platform, result.simulated_time or 1.0),
         ranks_per_cell=traffic.ranks_per_cell,
         matrix=traffic.cells(),
         efficiency=_efficiency(result, ideal),
@@ -111,6 +103,21 @@ def explain_scenario(
         findings=[],
     )
     return explanation._replace(findings=find_causes(explanation))
+
+
+def _busiest_links(
+    traffic: Traffic, platform: Platform, duration: float
+) -> list[LinkUse]:
+    loads = traffic.link_loads()
+    uses = (
+        (load.work / link.bandwidth, link.name, load)
+        for link, load in zip(map(platform.link, loads), loads.values(), strict=True)
+        if link.is_shared
+    )
+    return [
+        LinkUse(name, busy / duration, round(load.size), load.routes)
+        for busy, name, load in nlargest(BUSIEST_LINKS, uses, key=itemgetter(0))
+    ]
 
 
 def _loop_finder(recording: str | None) -> _LoopFinder:
@@ -143,9 +150,9 @@ def _costs(tally: Tally, trace: Trace, loops: _LoopFinder) -> list[Cost]:
 def _unsafe_sends(trace: Trace) -> list[UnsafeSend]:
     if trace.is_cut:
         return []  # the receives may be what is missing
-    most = math.inf if trace.is_timed else MOST_UNSAFE_LINES
+    most = sys.maxsize if trace.is_timed else MOST_UNSAFE_LINES
     ranks: dict[tuple[str, Site], list[int]] = {}
-    for rank, number, kind in sorted(Rehearsal(trace).unsafe_sends(most)):
+    for rank, number, kind in sorted(Rehearsal(trace).unsafe_sends(most))[:most]:
         site = trace.locate(rank, number)
         ranks.setdefault((site.call or CALL_NAMES[kind], site), []).append(rank)
     return [UnsafeSend(RankSet(each), *place) for place, each in ranks.items()]

@@ -114,9 +114,12 @@ def by_kind(by_call: dict[tuple[str, str], float]) -> dict[str, float]:
 
 
 def by_loop(costs: list[Cost]) -> dict[Loop, dict[str, float]]:
-    """Add seconds up by kind for each loop, with its inner loops; largest first."""
+    """Add seconds up by kind for each loop, with its inner loops; largest first.
+
+    Only time in MPI counts, since what a rank computes before a call may lie anywhere.
+    """
     totals: dict[Loop, dict[str, float]] = {}
-    for cost in costs:
+    for cost in (cost for cost in costs if cost.kind not in ("compute", "sleep")):
         for loop in dict.fromkeys(cost.loops):
             kinds = totals.setdefault(loop, {})
             kinds[cost.kind] = kinds.get(cost.kind, 0.0) + cost.seconds

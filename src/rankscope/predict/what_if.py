@@ -11,17 +11,26 @@ lazy from rankscope.predict.stretches import shares_of_stretches
 lazy from rankscope.profile.model import read_profile
 
 PERFECT_BALANCE = "perfect balance"
+_IDEAL_NETWORK = "an ideal network"
 _IDEAL = {"network/model": "ideal"}
 type _Factor = Callable[[Stretch], float]  # on one rank's computation
 
 
-def ideal_network(scenario: Scenario) -> WhatIf | None:
-    """Let messages take no time. Wildcards may then match otherwise, and get stuck."""
+def ideal_network(
+    scenario: Scenario, real: ReplayResult, waits: Iterable[tuple[str, str]]
+) -> WhatIf | None:
+    """Let messages take no time. Wildcards may then match otherwise, and get stuck.
+
+    ``waits`` has the cause and the call of the real replay's waiting.
+    """
+    has_delays = any(kind == "overhead" or call == "MPI_Probe" for kind, call in waits)
+    if not (has_delays or any(real.rank_compute) or any(real.rank_sleep)):
+        return WhatIf(_IDEAL_NETWORK, 0.0)  # the trace is nothing but messages
     try:
         result = scenario._replace(cfg={**scenario.cfg, **_IDEAL}).replay()
     except DeadlockError, InputError:
         return None
-    return WhatIf("an ideal network", result.simulated_time)
+    return WhatIf(_IDEAL_NETWORK, result.simulated_time)
 
 
 def _scaled(scenario: Scenario, change: str, factors: Iterable[_Factor]) -> WhatIf:
