@@ -46,6 +46,16 @@ def halo(rank):
             "slow rank",
             "rank 3 computes for 2 s",
         ),
+        (
+            on_all(8, lambda r: [f"compute {100 + 6 * (r == 3)}e7", "barrier"]),
+            "slow rank",
+            "rank 3 computes for 1.06 s",
+        ),
+        (
+            "0 sleep 1; 0 send 1 0 9; 0 send 2 0 9; 1 recv 0 0 9; 2 recv 0 0 9",
+            "late sender",
+            "waits for rank 0",
+        ),
         (on_all(8, halo), "slow rank", "rank 5 computes for 18 s"),
         (
             "0 compute 2e9; 0 send 1 0 99; 1 recv 0 0 99",
@@ -94,6 +104,13 @@ def test_a_shared_link_comes_before_the_waiting_that_it_causes(tmp_path):
     assert found.links[0][:2] == ("c_backbone", pytest.approx(1, 1e-3))
     path = by_kind(found.critical_by_call)
     assert (path["bandwidth"], path["contention"]) == pytest.approx((0.8, 0.8), 1e-3)
+
+
+def test_a_link_that_the_ranks_of_one_host_share_is_named(tmp_path):
+    pairs = "0 send 2 0 1e8; 2 recv 0 0 1e8; 1 send 3 0 1e8; 3 recv 1 0 1e8"
+    first = explain(write(tmp_path, pairs), cores=2).findings[0]
+    assert first.kind == "shared link"
+    assert "The busiest is cluster_link_0_UP" in first.text
 
 
 def test_a_poor_algorithm_is_named(tmp_path):

@@ -14,7 +14,7 @@ from rankscope.trace.collective import OPERATIONS
 from rankscope.units import counted, format_size, format_time
 
 SMALLEST = 0.02  # of the run's time
-SLOW = 1.1  # times the median rank's computation
+SLOW = 1.03  # times the median rank's computation
 _LATENESS = ("late sender", "late receiver", "imbalance")
 _COLLECTIVES = {
     f"mpi_{prefix}{operation}": operation
@@ -84,7 +84,9 @@ def _lateness(explanation: Explanation) -> Iterator[Finding]:
     whom = "" if worst.peer is None else f" for rank {worst.peer}"
     wait = f"rank {worst.rank} waits{whom} in {_where(worst)}"
     waiting_ranks = sum(seconds > excess / 2 for seconds in result.rank_waiting)
-    if is_slow and (kind == "imbalance" or waiting_ranks > len(slow)):
+    # A rank is not slow beside others that have no work but to wait for it.
+    holds_up_many = waiting_ranks > len(slow) and usual > SMALLEST * busy[slowest]
+    if is_slow and (kind == "imbalance" or holds_up_many):
         how = "at collectives" if kind == "imbalance" else f"for a {kind}"
         text = f"Slow rank: {slowness}. The others wait {how}; {wait}."
         yield Finding("slow rank", excess, text)
@@ -95,13 +97,14 @@ def _lateness(explanation: Explanation) -> Iterator[Finding]:
 
 
 def _busiest_link(explanation: Explanation) -> str:
-    for link in explanation.links:
-        if link.routes > 1:
-            routes = counted(link.routes, "route")
-            return (
-                f" The busiest is {link.name}: {routes}, {link.utilisation:.0%} busy."
-            )
-    return ""
+    """Name a link that several routes share, unless a far busier one has only one."""
+    links = explanation.links
+    if not links:
+        return ""
+    busy = (link for link in links if link.utilisation > links[0].utilisation / 2)
+    link = next((link for link in busy if link.routes > 1), links[0])
+    routes = counted(link.routes, "route")
+    return f" The busiest is {link.name}: {routes}, {link.utilisation:.0%} busy."
 
 
 def _messages(explanation: Explanation) -> Iterator[Finding]:
