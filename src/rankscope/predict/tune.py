@@ -33,6 +33,8 @@ _CROWD = 512  # requests that one rank posts together
 _MOST_PASSES = 3
 _LEAST_GAIN = 1e-6  # of the time; less is the noise of rounding
 _MINOR = 0.02  # of the run, for all the calls of a class if each ran alone
+# A minor reduction of a short vector is not worth an exchange between all pairs.
+_SHORT_VECTOR, _MOST_STEPS_OF_TRIFLE = 1024, 20_000
 # No rank leaves these before all have entered, whatever the algorithm.
 _SYNCHRONISING = ("barrier", "allreduce", "allgather", "alltoall")
 _WORTH_WORKERS = 0.005  # seconds of one replay
@@ -106,24 +108,32 @@ class _Search:
         choice = {} if name is None else {f"smpi/{calls.operation}": name}
         return Planner(self.options | choice)
 
-    def _candidates(self, calls: CallClass) -> Iterator[str]:
+    def _candidates(self, calls: CallClass, is_trifle: bool) -> Iterator[str]:
         """Yield the algorithms that run as themselves, and not at a forbidding cost."""
-        most_steps = max(
-            MOST_STEPS_ALONE, 2 * _steps_of_all(self._planner(calls), calls)
-        )
+        present = _steps_of_all(self._planner(calls), calls)
         for entry in algorithms(calls.operation):
             if entry.is_selector or not self.target.offers(calls, entry.name):
                 continue
             planner = self._planner(calls, entry.name)
-            if _steps_of_all(planner, calls) > most_steps:
+            steps = _steps_of_all(planner, calls)
+            if is_trifle and steps > max(_MOST_STEPS_OF_TRIFLE, 2 * present):
+                self.is_exhaustive = False
+            elif steps > max(MOST_STEPS_ALONE, 2 * present):
                 self.skipped[f"{calls.operation} {entry.name}"] = None
             elif planner.choice(calls.sample[0], 0, calls.hosts) == entry.name:
                 yield entry.name
 
-    def time_alone(self, index: int, replayer: Replayer) -> None:
+    def time_alone(self, index: int, prunes: bool, replayer: Replayer) -> None:
         calls = self.classes[index]
         alone = calls.alone(self.scenario)
-        names = list(dict.fromkeys([self.current[index], *self._candidates(calls)]))
+        is_trifle = (
+            prunes
+            and calls.operation == "allreduce"
+            and calls.largest < _SHORT_VECTOR
+            and calls.calls * alone.replay().simulated_time < _MINOR * self.time
+        )
+        candidates = self._candidates(calls, is_trifle)
+        names = list(dict.fromkeys([self.current[index], *candidates]))
         trials = (_ruled(alone, make_rules([(calls, name)])) for name in names)
         timings = {names[n]: timing for n, timing in sorted(replayer.unordered(trials))}
         times = {name: timing.simulated_time for name, timing in timings.items()}
@@ -295,7 +305,7 @@ def tune(
         replayer = Replayer(executor)
         count = len(search.classes)
         for index in range(count):
-            search.time_alone(index, replayer)
+            search.time_alone(index, shortlist is None, replayer)
             report(index + 1, 2 * count)
         steps = search.steps()
         affordable = EVENT_BUDGET // max(baseline.events, 1)

@@ -53,7 +53,7 @@ def tuning_text(tuning: Tuning, path: str | None, paint: Palette = PLAIN) -> str
         gain = f"under {_NEGLIGIBLE:.1%}" if is_small else f"{tuning.gain:.1%}"
         headline = f"Predicted time: {after} in place of {before} ({gain} less)"
     else:
-        headline = f"Predicted time: {before}, which no other algorithm improves"
+        headline = f"Predicted time: {before}, which no algorithm tried improves"
     lines = [paint(headline, "bold"), ""]
     if tuning.choices:
         lines += [*_choices(tuning), ""]
