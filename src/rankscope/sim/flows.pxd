@@ -16,12 +16,11 @@ cdef struct Bundle
 
 
 cdef struct Flow:
-    Node node  # among the agenda's timers, while it waits for a date instead
+    Node node  # among the agenda's timers, or the later flows of its bundle
     void* task  # the object that it is part of
-    Bundle* bundle  # the one that it joins at that date, if any
+    Bundle* bundle  # the one that it joins when its timer is up, if any
     double work
     double finish  # the progress of its bundle at which it ends
-    Flow* next  # in its bundle, by finish
 
 
 cdef struct Shares:  # an array, since the cache can fetch its items side by side
@@ -82,10 +81,10 @@ cdef struct Bundle:  # the flows on one path, which all have the same rate
     double penalty
     double progress  # how far the clocks had run for it when it entered its group
     double entry_clock  # the group's clock at that moment
-    Flow* first
-    Flow* last
+    Flow* first  # to end
     Py_ssize_t flow_count
     Py_ssize_t hop_count
     Hop* hops
     Bundle* next_moving
     bint is_moving
+    Heap later  # its other flows, by finish

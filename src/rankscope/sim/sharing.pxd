@@ -23,7 +23,7 @@ cdef class Sharing:
     cdef Pool link_pool
     cdef list links
     cdef dict caps, bundle_pools
-    cdef long path_count
+    cdef long path_count, flow_count
     cdef Bundle* moving
 
     cpdef Py_ssize_t add_link(self, double capacity) except -1

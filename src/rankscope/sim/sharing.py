@@ -31,7 +31,7 @@ from cython.cimports.rankscope.sim.flows import (
     Share,
     prefetch,
 )
-from cython.cimports.rankscope.sim.heap import discard, lowest_key
+from cython.cimports.rankscope.sim.heap import discard, lowest_key, put
 
 from rankscope.sim.groups import Groups
 from rankscope.sim.pool import Pool
@@ -55,18 +55,28 @@ def _tightest(
 
 
 @cython.cfunc
-@cython.exceptval(check=False)
+@cython.inline
 def _insert(bundle: cython.pointer[Bundle], flow: cython.pointer[Flow]) -> cython.void:
-    place = cython.address(bundle.first)
-    if bundle.first and bundle.last.finish <= flow.finish:
-        place = cython.address(bundle.last.next)
-    while place[0] and place[0].finish <= flow.finish:
-        place = cython.address(place[0].next)
-    flow.next = place[0]
-    place[0] = flow
-    if not flow.next:
-        bundle.last = flow
+    if not bundle.flow_count:
+        bundle.first = flow
+    else:
+        later = bundle.first if flow.finish < bundle.first.finish else flow
+        put(cython.address(bundle.later), cython.address(later.node), later.finish)
+        if later != flow:
+            bundle.first = flow
     bundle.flow_count += 1
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _pop_first(bundle: cython.pointer[Bundle]) -> cython.pointer[Flow]:
+    flow: cython.pointer[Flow] = bundle.first
+    bundle.flow_count -= 1
+    if bundle.flow_count:
+        bundle.first = cython.cast(cython.pointer[Flow], bundle.later.entries[0].node)
+        discard(cython.address(bundle.later), cython.address(bundle.first.node))
+    return flow
 
 
 class Task:
@@ -122,6 +132,7 @@ class Path:
 
     def __dealloc__(self) -> None:
         if self.bundle:
+            PyMem_Free(self.bundle.later.entries)
             self.pool.give_back(self.bundle)
 
     def lone_rate(self) -> cython.double:
@@ -150,7 +161,7 @@ class Sharing:
         self.links: list[int] = []  # their addresses
         self.caps: dict[float, int] = {}  # a link that no path crosses holds each group
         self.bundle_pools: dict[int, Pool] = {}  # by number of hops
-        self.path_count = 0
+        self.path_count = self.flow_count = 0
         self.moving = cython.NULL
 
     def __dealloc__(self) -> None:
@@ -231,6 +242,8 @@ class Sharing:
             group = _tightest(bundle, cython.NULL)
             bundle.progress = 0
         flow.finish = bundle.progress + flow.work * bundle.penalty
+        self.flow_count += 1
+        flow.node.order = self.flow_count
         _insert(bundle, flow)
         self.groups.enter(bundle, group)
         self.groups.disturb_path(bundle, 0)
@@ -257,8 +270,7 @@ class Sharing:
         group = cython.cast(cython.pointer[Group], groups.calendar.entries[0].node)
         bundle = cython.cast(cython.pointer[Bundle], group.members.entries[0].node)
         groups.leave(bundle)
-        flow, bundle.first = bundle.first, bundle.first.next
-        bundle.flow_count -= 1
+        flow = _pop_first(bundle)
         if bundle.flow_count:
             groups.enter(bundle, group)
         groups.disturb_path(bundle, group.level)
