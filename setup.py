@@ -24,7 +24,6 @@ def compiled_modules() -> list[Extension]:
             extra_compile_args=[
                 "-O2",
                 "-g0",
-                "-fomit-frame-pointer",
                 "-ffp-contract=off",
                 "-Wno-unused-function",
             ],

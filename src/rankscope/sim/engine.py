@@ -48,6 +48,7 @@ from rankscope.sim.matching import Request
 from rankscope.sim.process import Instance, Process
 from rankscope.sim.scheduler import Scheduler
 from rankscope.sim.settings import Settings
+from rankscope.sim.slots import Slot
 from rankscope.sim.streams import Stream, Streams
 from rankscope.sim.transport import Transport
 from rankscope.trace.check import check_trace
@@ -295,10 +296,10 @@ class Engine:
 
     @cython.cfunc
     def test(self, process: Process, action: cython.pointer[Action]) -> cython.bint:
-        requests = process.slots and process.slots.get(action.slot)
-        if not requests:
+        slot: Slot | None = process.slots.get(action.slot) if process.slots else None
+        if slot is None or slot.first is None:
             return True
-        request: Request = requests[0]
+        request: Request = slot.first
         if request.is_spent:
             if action.mode != KEEP:
                 process.await_oldest(action)
@@ -306,7 +307,7 @@ class Engine:
         if not process.has_paid and self.settings.test_delay:
             process.owed = (self.failed_tests + 1) * self.settings.test_delay
             return False
-        requests.rotate(-1)
+        slot.append(slot.pop_first())
         if request.is_done:
             process.await_request(request)
             request.is_spent = True

@@ -8,13 +8,13 @@ ctypedef unsigned char Flag
 
 
 cdef enum:
-    NEIGHBOURS = 12  # how many of a mailbox's channels are found without its dict
+    RECENT = 37  # a prime, so that a grid's neighbours seldom collide
 
 
 @cython.final
 cdef class Request(Task):
     cdef readonly object owner
-    cdef Request next, partner
+    cdef Request next, next_in_slot, partner
     cdef Route route
     cdef double size, overhead, started_at, latency, work
     cdef readonly long long context
@@ -29,7 +29,7 @@ cdef class Request(Task):
 @cython.final
 cdef class Channel:
     cdef Request first, last
-    cdef int send_count, receive_count
+    cdef int sender, send_count, receive_count
     cdef Route route
 
     cdef void append(self, Request request) noexcept
@@ -41,13 +41,10 @@ cdef class Channel:
 @cython.final
 cdef class Mailbox:
     cdef object arrivals
-    cdef int neighbour_count
-    cdef int[NEIGHBOURS] neighbours
-    cdef void* neighbour_channels[NEIGHBOURS]  # borrowed from the dict
     cdef dict[object, Channel] channels
     cdef Channel wildcards
+    cdef void* recent[RECENT]  # borrowed from the dict, and much faster than it
 
-    cdef void* neighbour_channel(self, int sender) noexcept
     cdef Channel channel(self, int sender)
     cdef Request post_send(self, Request send, Channel channel)
     cdef Request post_receive(self, Request receive, int sender)
@@ -55,3 +52,4 @@ cdef class Mailbox:
     cdef Request oldest_send(self, Request receive)
     cdef list[Request] take_unmatched(self)
     cdef void forget_idle_channels(self)
+    cdef dict take_channels(self)

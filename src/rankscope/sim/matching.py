@@ -10,7 +10,7 @@ from collections import OrderedDict
 from typing import TYPE_CHECKING, Any
 
 import cython
-from cython.cimports.rankscope.sim.matching import NEIGHBOURS
+from cython.cimports.rankscope.sim.matching import RECENT
 from cython.cimports.rankscope.trace.action import ANY
 
 from rankscope.sim.machine import Route
@@ -27,7 +27,8 @@ class Request(Task):
 
     def __init__(self, owner: Any) -> None:
         self.owner = owner  # the process that posted it
-        self.next: Request | None = None  # in a queue
+        self.next: Request | None = None  # in a channel
+        self.next_in_slot: Request | None = None
         self.partner: Request | None = None  # the receive that a send has matched
         self.route: Route  # of a send
         self.size = self.started_at = 0.0
@@ -60,7 +61,8 @@ def _order(request: Request) -> int:
 class Channel:
     """The unmatched sends and receives from one rank to another, oldest first."""
 
-    def __init__(self) -> None:
+    def __init__(self, sender: cython.int) -> None:
+        self.sender = sender
         self.first: Request | None = None
         self.last: Request | None = None
         self.send_count = self.receive_count = 0
@@ -118,33 +120,24 @@ class Mailbox:
     """One rank's side of matching. ``sender`` is a world rank, or ``ANY``."""
 
     if TYPE_CHECKING:
-        neighbours: list[int]  # the first few senders, which are often all
-        neighbour_channels: list[cython.p_void]
+        recent: list[cython.p_void]
 
     def __init__(self) -> None:
         self.channels: dict[object, Channel] = {}
-        self.neighbour_count = 0
-        self.wildcards = Channel()
+        self.wildcards = Channel(ANY)
         self.arrivals: OrderedDict[Request, Channel] | None = None
 
-    def neighbour_channel(self, sender: cython.int) -> cython.p_void:
-        for index in range(self.neighbour_count):
-            if self.neighbours[index] == sender:
-                return self.neighbour_channels[index]
-        return cython.cast(cython.p_void, cython.NULL)
-
     def channel(self, sender: cython.int) -> Channel:
-        if known := self.neighbour_channel(sender):
-            return cython.cast(Channel, known)
+        place = cython.cast(cython.uint, sender) % RECENT
+        channel: Channel | None
+        if self.recent[place]:
+            channel = cython.cast(Channel, self.recent[place])
+            if channel.sender == sender:
+                return channel
         channel = self.channels.get(sender)
         if channel is None:
-            channel = self.channels[sender] = Channel.__new__(Channel)
-        if self.neighbour_count < NEIGHBOURS:
-            self.neighbours[self.neighbour_count] = sender
-            self.neighbour_channels[self.neighbour_count] = cython.cast(
-                cython.p_void, channel
-            )
-            self.neighbour_count += 1
+            channel = self.channels[sender] = Channel(sender)
+        self.recent[place] = cython.cast(cython.p_void, channel)
         return channel
 
     def post_send(self, send: Request, channel: Channel) -> Request | None:
@@ -204,16 +197,21 @@ class Mailbox:
     def take_unmatched(self) -> list[Request]:
         """Empty the mailbox, which breaks its cycles of references."""
         requests = self.wildcards.requests()
-        for channel in self.channels.values():
+        channel: Channel
+        for channel in self.take_channels().values():
             if channel.first is not None:
                 requests += channel.requests()
-        self.channels, self.wildcards, self.arrivals = {}, Channel(), None
-        self.neighbour_count = 0
+        self.wildcards, self.arrivals = Channel(ANY), None
         return requests
 
     def forget_idle_channels(self) -> cython.void:
-        channels = self.channels
-        self.channels, self.neighbour_count = {}, 0
-        for sender, channel in channels.items():
+        channel: Channel
+        for sender, channel in self.take_channels().items():
             if channel.first is not None:
                 self.channels[sender] = channel
+
+    def take_channels(self) -> dict[object, Channel]:
+        for place in range(RECENT):
+            self.recent[place] = cython.NULL
+        channels, self.channels = self.channels, {}
+        return channels

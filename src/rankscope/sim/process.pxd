@@ -3,6 +3,7 @@ cimport cython
 from rankscope.sim.machine cimport Node
 from rankscope.sim.matching cimport Mailbox, Request
 from rankscope.sim.sharing cimport Task
+from rankscope.sim.slots cimport Slot
 from rankscope.trace.action cimport Action
 from rankscope.trace.program cimport Program
 
@@ -68,8 +69,8 @@ cdef class Process(Task):
     cdef Process next_ready
     cdef Request completion
     cdef long long context
-    cdef list[Request] unnamed
-    cdef dict slots
+    cdef Slot unnamed
+    cdef dict[object, Slot] slots
     cdef long pending
     cdef int state
     cdef object cause
@@ -77,7 +78,8 @@ cdef class Process(Task):
     cdef bint has_paid
 
     cpdef unsigned char call_index(self) noexcept
-    cdef void keep(self, Request request, int slot) except *
+    cdef void keep(self, Request request, int number) except *
     cdef void await_request(self, Request request) noexcept
     cdef void await_oldest(self, Action* wait) except *
-    cdef void await_all(self, int slot) except *
+    cdef void await_all(self, int number) except *
+    cdef void await_slot(self, Slot slot) except *

@@ -1,7 +1,6 @@
 # cython: infer_types=True
 """The state of a job under replay: its ranks, its communicators, and its processes."""
 
-from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,6 +20,7 @@ from rankscope.errors import InputError
 from rankscope.sim.machine import Node
 from rankscope.sim.matching import Mailbox, Request
 from rankscope.sim.sharing import Task
+from rankscope.sim.slots import Slot
 from rankscope.trace import action
 from rankscope.trace.check import check_collective
 from rankscope.trace.collective import OPERATIONS, Collective
@@ -144,8 +144,8 @@ class Process(Task):
         self.since = 0.0  # when it entered its state
         self.has_paid = False  # the delay that comes before the action at the cursor
 
-        self.unnamed: list[Request] = []
-        self.slots: dict[int, deque[Request]] | None = None
+        self.unnamed = Slot.__new__(Slot)
+        self.slots: dict[int, Slot] | None = None
         self.pending = 0  # awaited requests that are not done
         self.owed = 0.0  # the overheads of awaited requests that are
 
@@ -177,18 +177,19 @@ class Process(Task):
         """Tell whether the rank itself is waiting for this process."""
         return self.completion is None or self.completion.is_awaited
 
-    def keep(self, request: Request, slot: cython.int) -> cython.void:
-        """Keep an open request for a later wait."""
-        if slot == NO_SLOT:
+    def keep(self, request: Request, number: cython.int) -> cython.void:
+        """Keep an open request in a slot, for a later wait."""
+        if number == NO_SLOT:
             # Most sends are done at once, and then a wait for all has nothing to do.
             if not (request.is_done and request.is_send):
                 self.unnamed.append(request)
             return
         if self.slots is None:
             self.slots = {}
-        if slot not in self.slots:
-            self.slots[slot] = deque()
-        self.slots[slot].append(request)
+        slot: Slot | None = self.slots.get(number)
+        if slot is None:
+            slot = self.slots[number] = Slot.__new__(Slot)
+        slot.append(request)
 
     def await_request(self, request: Request) -> cython.void:
         if not request.is_done:
@@ -198,24 +199,33 @@ class Process(Task):
             self.owed += request.overhead
 
     def await_oldest(self, wait: cython.pointer[Action]) -> cython.void:
-        if self.slots is None or wait.slot not in self.slots:
+        if not self.slots:
             return
-        requests = self.slots[wait.slot]
-        request: Request = requests.popleft()
+        slot: Slot | None = self.slots.pop(wait.slot, None)
+        if slot is None:
+            return
+        request: Request = slot.pop_first()
         # Pass over what a test has completed and no wait is left for (trace/slots.py).
-        while request.is_spent and 0 < wait.peer <= len(requests):
-            request = requests.popleft()
-        if not requests:
-            del self.slots[wait.slot]
+        while request.is_spent and 0 < wait.peer <= slot.size:
+            request = slot.pop_first()
+        if slot.size:
+            self.slots[wait.slot] = slot
         self.await_request(request)
 
-    def await_all(self, slot: cython.int) -> cython.void:
-        request: Request
-        if slot == NO_SLOT:
-            for request in self.unnamed:
-                self.await_request(request)
-            self.unnamed.clear()
-        if self.slots:
-            for chosen in list(self.slots) if slot == NO_SLOT else [slot]:
-                for request in self.slots.pop(chosen, ()):
-                    self.await_request(request)
+    def await_all(self, number: cython.int) -> cython.void:
+        """Wait for the requests in one slot, or with ``NO_SLOT`` for every one."""
+        if number == NO_SLOT:
+            self.await_slot(self.unnamed)
+        if not self.slots:
+            return
+        if number == NO_SLOT:
+            slot: Slot
+            for slot in self.slots.values():
+                self.await_slot(slot)
+            self.slots.clear()
+        elif number in self.slots:
+            self.await_slot(self.slots.pop(number))
+
+    def await_slot(self, slot: Slot) -> cython.void:
+        while slot.size:
+            self.await_request(slot.pop_first())

@@ -14,6 +14,7 @@ from cython.cimports.rankscope.trace.action import (
     ISEND,
     KEEP,
     NO_SLOT,
+    NOBODY,
     TEST,
     WAIT,
     WAITALL,
@@ -50,6 +51,17 @@ class Requests:
         self.opened = []
 
     @cython.cfunc
+    def key(
+        self, source: cython.int, target: cython.int, tag: cython.int
+    ) -> cython.ulonglong:
+        """Pack a key, of which one end is this rank, into one number."""
+        is_incoming: cython.bint = target == self.rank
+        peer: cython.ulonglong = source if is_incoming else target
+        low_half: cython.uint = tag
+        high_half: cython.ulonglong = (peer - NOBODY) << 1 | is_incoming
+        return high_half << 32 | low_half
+
+    @cython.cfunc
     def open(self, key: object) -> cython.int:
         slot: Slot | None = self.slots.get(key)
         if slot is None:
@@ -75,10 +87,12 @@ class Requests:
         self, source: cython.int, target: cython.int, tag: cython.int
     ) -> Slot | None:
         """Find a key's slot. A wildcard receive also answers to its message's key."""
-        exact: Slot | None = self.slots.get((source, target, tag))
+        if self.rank not in (source, target):
+            return None
+        exact: Slot | None = self.slots.get(self.key(source, target, tag))
         if target == self.rank and (exact is None or not exact.open_count):
-            for key in (ANY, target, tag), (source, target, ANY), (ANY, target, ANY):
-                slot: Slot | None = self.slots.get(key)
+            for sender, wanted in (ANY, tag), (source, ANY), (ANY, ANY):
+                slot: Slot | None = self.slots.get(self.key(sender, target, wanted))
                 if slot is not None and slot.open_count:
                     return slot
         return exact
@@ -106,9 +120,9 @@ def assign_slots(
         if action.kind == IRECV or (action.kind == ISEND and includes_sends):
             key: object = len(requests.opened)
             if has_tags and action.kind == IRECV:
-                key = (action.peer, rank, action.tag)
+                key = requests.key(action.peer, rank, action.tag)
             elif has_tags:
-                key = (rank, action.peer, action.tag)
+                key = requests.key(rank, action.peer, action.tag)
             action.slot = requests.open(key)
         elif action.kind == WAITALL:
             requests.close_all()
@@ -147,14 +161,19 @@ def count_waits_to_come(program: Program) -> None:
     follows. If the slot holds more requests than that count, the trace never waits
     for that one, and it must not swallow the wait that is meant for a newer one.
     """
+    has_tests: cython.bint = False
+    for index in range(program.length):
+        action = program.actions + index
+        if action.kind in (WAIT, TEST):
+            action.amount = action.peer = action.tag = 0
+            has_tests |= action.kind == TEST
+    if not has_tests:
+        return
     surplus: dict[int, int] = {}
     for index in range(program.length - 1, -1, -1):
         action = program.actions + index
         if action.kind == WAIT:
             action.peer = surplus[action.slot] = surplus.get(action.slot, 0) + 1
-            action.amount = action.tag = 0
-        elif action.kind == TEST:
-            action.amount = action.peer = action.tag = 0
         elif action.kind == WAITALL and action.slot == NO_SLOT:
             surplus.clear()
         elif (action.kind == ISEND or action.kind == IRECV) and surplus.get(
