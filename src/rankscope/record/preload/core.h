@@ -64,9 +64,13 @@ static inline struct caller *caller_of(const struct call *call)
     return &state->callers[call->thread->caller];
 }
 
-/* intercept.c */
+/* lock.c */
+/* Called by the thread that has started MPI, before any other may call it. */
+void expect_threads(void);
 void lock_library(void);
 void unlock_library(void);
+
+/* intercept.c */
 void stop_observing(enum phase phase);
 /* Stops observing, and lets the job run on. */
 void give_up(const char *reason);

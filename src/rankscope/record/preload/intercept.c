@@ -1,6 +1,5 @@
 /* The path of every intercepted call: note it, make it, note its outcome. */
 #include <pthread.h>
-#include <sched.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,22 +14,8 @@ enum { MPI_FAILURE = 16 }; /* an error class in both families */
 
 static __thread struct thread this_thread __attribute__((tls_model("initial-exec")));
 static pthread_key_t thread_key; /* only for its destructor */
-static atomic_flag library_lock = ATOMIC_FLAG_INIT;
 static atomic_bool is_observing;
 static int threads_inside;
-
-/* Below MPI_THREAD_MULTIPLE the program itself keeps its calls apart. */
-void lock_library(void)
-{
-    if (state->is_threaded)
-        while (atomic_flag_test_and_set_explicit(&library_lock, memory_order_acquire))
-            sched_yield();
-}
-
-void unlock_library(void)
-{
-    atomic_flag_clear_explicit(&library_lock, memory_order_release);
-}
 
 OUT_OF_LINE void complain(const char *format, ...)
 {

@@ -31,7 +31,8 @@ static void after_initialization(struct call *call)
     mpi.Query_thread(&thread_level);
     mpi.Comm_rank(abi.comm_world, &state->rank);
     mpi.Comm_size(abi.comm_world, &state->size);
-    state->is_threaded = thread_level == ABI_THREAD_MULTIPLE;
+    if (thread_level == ABI_THREAD_MULTIPLE)
+        expect_threads();
     state->phase = RUNNING;
 
     const char *folder = getenv("RANKSCOPE_STREAMS");
