@@ -92,6 +92,9 @@ def test_deadlocks(ranks, cause, at_fault):
         ),
         ([receive(1), MOVING, BARRIER, BARRIER], "progressing", ""),
         ([BARRIER] * 4, "progressing", ""),
+        # A long message may be being packed, with no data moving between ranks.
+        ([send(1), receive(0), BARRIER, BARRIER], "progressing", ""),
+        ([{send(0), receive(0)}, BARRIER, BARRIER, BARRIER], "progressing", ""),
     ],
 )
 def test_jobs_that_can_go_on(ranks, kind, at_fault):
@@ -103,6 +106,7 @@ def test_jobs_that_can_go_on(ranks, kind, at_fault):
     "ranks",
     [
         [OPAQUE] * 4,
+        [{send(1), receive(2)}, receive(0), BARRIER, BARRIER],
         [send(1, None), receive(0), BARRIER, BARRIER],
         [BARRIER, *[collective("Bcast", root=0)] * 3],
         [receive(None), receive(0), receive(0), receive(0)],

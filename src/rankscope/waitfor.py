@@ -132,7 +132,10 @@ class Needs:
         self._present: dict[Hashable, set[int]] = defaultdict(set)
         self._at: dict[Hashable, set[int]] = defaultdict(set)
         self._messages: dict[Hashable, list[Operation]] = defaultdict(list)
+        self._in_doubt: set[int] = set()  # Some of their operations may be over.
         for wait in waits:
+            if len(wait.operations) > 1 and not wait.needs_all:
+                self._in_doubt.add(wait.rank)
             for operation in wait.operations:
                 if operation.role != "collective":
                     key = operation.role, wait.rank, operation.peer
@@ -149,8 +152,7 @@ class Needs:
         if operation.role == "collective":
             return self._absentees(operation) if communicator else self._anyone
         if peer is not None and peer != ANY:
-            is_matched = not self._anyone and self._is_matched(rank, peer, operation)
-            return _Need(() if is_matched else (peer,))
+            return _Need(() if self._is_matched(rank, peer, operation) else (peer,))
         if communicator is None or (peer is None and not self._anyone):
             return self._anyone
         # A send that this receive matches needs nobody, and so releases it.
@@ -159,9 +161,14 @@ class Needs:
         )
 
     def _is_matched(self, rank: int, peer: int, operation: Operation) -> bool:
+        """At rest only a sure match counts: its message may be being packed."""
         role = "receive" if operation.role == "send" else "send"
+        is_at_rest = self._anyone is not None
+        if is_at_rest and peer != rank and {rank, peer} & self._in_doubt:
+            return False
         return any(
             _may_match(operation, other)
+            and (not is_at_rest or _is_known(operation, other))
             for target in (rank, ANY, None)
             for other in self._messages.get((role, peer, target), ())
         )
@@ -183,6 +190,10 @@ class Needs:
         if not self._shared[key].ranks and operation.peer is not None:
             return _Need((operation.peer,))
         return self._shared[key]
+
+
+def _is_known(*messages: Operation) -> bool:
+    return all(None not in (x.communicator, x.peer, x.tag) for x in messages)
 
 
 def _may_match(one: Operation, other: Operation) -> bool:

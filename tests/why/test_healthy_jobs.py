@@ -1,8 +1,8 @@
 """Jobs that look stuck in a snapshot are never called deadlocked."""
 
 import pytest
-from mpi_jobs import MPICH, OPENMPI
-from why.verdicts import HEALTHY, ask, start
+from mpi_jobs import MPICH, OPENMPI, build, each_debian_mpi
+from why.verdicts import HEALTHY, HERE, ask, start
 
 from rankscope.live.why import returns
 
@@ -33,6 +33,13 @@ def verdicts(mpi, case, prepared=False, options=()):
 )
 def test_a_healthy_job(mpi, case, prepared, options):
     assert verdicts(mpi, case, prepared, options) <= {"progressing", "waiting"}
+
+
+@each_debian_mpi
+def test_a_long_reduction_by_another_librarys_operator(mpi, monkeypatch):
+    library = build("cc", HERE / "operator.c", "-shared", "-fPIC")
+    monkeypatch.setenv("OPERATOR", str(library))
+    assert verdicts(mpi, "foreign_reduction") <= {"progressing", "waiting"}
 
 
 def test_a_tight_loop_where_breakpoints_are_refused(monkeypatch):

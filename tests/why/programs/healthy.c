@@ -1,4 +1,5 @@
 /* Jobs that are well, but look stuck in a snapshot. They run until they are ended. */
+#include <dlfcn.h>
 #include <mpi.h>
 #include <omp.h>
 #include <stdio.h>
@@ -75,6 +76,14 @@ static void slow_reduction(void)
     MPI_Reduce(&rank, &ball, 1, MPI_INT, sum, 0, WORLD);
 }
 
+/* The same, with an operator from a library that has no frame outside the call. */
+static void foreign_reduction(void)
+{
+    MPI_Op op;
+    MPI_Op_create(dlsym(dlopen(getenv("OPERATOR"), RTLD_NOW), "compute"), 1, &op);
+    MPI_Reduce(&rank, &ball, 1, MPI_INT, op, 0, WORLD);
+}
+
 static void collectives(void)
 {
     for (;;) {
@@ -103,6 +112,7 @@ static const struct {
 } cases[] = {
     CASE(pingpong),       CASE(long_message), CASE(backlog),
     CASE(slow_reduction), CASE(collectives),  CASE(team),
+    CASE(foreign_reduction),
 };
 
 int main(int argc, char **argv)

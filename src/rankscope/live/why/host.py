@@ -6,6 +6,7 @@ to have stayed in its call, all that was read belongs to that call.
 
 import time
 from contextlib import ExitStack, closing
+from functools import cached_property
 from typing import Any
 
 from rankscope.binary.address_space import Modules
@@ -36,6 +37,7 @@ from rankscope.waitfor import Wait
 FABRIC_SECONDS = 5.0  # An RDMA transfer cannot be seen, so it is given time to end.
 PATIENCE = 5.0  # more, for ranks that wait for a core
 _SAMPLES = 6
+_SETTLING_SAMPLES = 2  # A call that has only just begun may poll before it works.
 _SHORTEST_PAUSE = 0.02
 _LOCAL_SIZES = ("OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS")
 _JOINING = ("omm_spawn", "omm_connect", "omm_accept", "omm_join", "omm_get_parent")
@@ -92,8 +94,6 @@ class _Host:
         self._look()
         is_all_still = len(self._still()) == len(self._watches)
         shared = SharedMemory([each.pid for each in self._watches] * is_all_still)
-        for watch in self._watches:
-            watch.restart_clock()  # What it did until now has left no trace there.
         end = time.monotonic() + seconds
         waits = {each.rank: self._recover(each) for each in self._still()}
         self._keep_looking(end, interval)
@@ -122,12 +122,21 @@ class _Host:
             time.sleep(max(pause, _SHORTEST_PAUSE))
             self._look()
             looks_left -= 1
+            if looks_left == _SAMPLES - _SETTLING_SAMPLES:
+                for watch in self._still():
+                    watch.start_clock(self._snapshotter.modules)
+
+    @cached_property
+    def _polls(self) -> bool:
+        """Whether this MPI is seen to use the engine that is watched."""
+        return any(each.engine.is_polled for each in self._watches)
 
     def _activity(self, watch: RankWatch, has_traffic: bool) -> Activity:
         activity = watch.activity()
         if activity == "blocked" and (
             watch.pid in self._connections.busy
             or (has_traffic and watch.rank in self._matched)
+            or (watch.engine.is_polled is False and watch.has_run and self._polls)
         ):
             return "working"
         if activity == "outside" and not watch.state and self._has_lost_mpi(watch):

@@ -4,6 +4,7 @@ import time
 from typing import NamedTuple
 
 from rankscope.binary import abi_x86_64 as abi
+from rankscope.binary.address_space import Modules
 from rankscope.binary.arguments import Code
 from rankscope.binary.effects_x86_64 import SYSTEM_CALL
 from rankscope.binary.unwind import MachineFrame
@@ -11,7 +12,9 @@ from rankscope.live import libraries, motion, procfs
 from rankscope.live.frames import Describer
 from rankscope.live.mpi_calls import MpiCall
 from rankscope.live.problems import Failure
+from rankscope.live.process_space import ProcessSpace
 from rankscope.live.snapshot import EXITED, ProcessSnapshot, ThreadSnapshot
+from rankscope.live.why.engine import Engine
 from rankscope.live.why.model import Activity
 from rankscope.live.why.recovery import known_calls
 from rankscope.live.why.returns import Tripwire
@@ -58,7 +61,7 @@ class RankWatch:
         self.state: RankState | None = None
         self.process: ProcessSnapshot | None = None
         self.callers: list[Caller] = []
-        self.siblings = Siblings(code)
+        self.siblings, self.engine = Siblings(code), Engine()
         self._describer = describer
         self._first_polls = 0
         self._first_ticks = 0
@@ -68,12 +71,16 @@ class RankWatch:
         self._innermost: dict[int, set[tuple[int | None, int]]] = {}
         self._has_polled = self._has_worked = False
 
-    def restart_clock(self) -> None:
-        """Count its time on a core from now."""
+    def start_clock(self, modules: Modules) -> None:
+        """From now on, count its time on a core, and see whether it polls."""
+        if self.callers:
+            tids = (each.thread.tid for each in self.callers)
+            self.engine.watch(ProcessSpace(self.pid, modules), tids)
         self._first_ticks = procfs.Process(self.pid).cpu_ticks
 
     def close(self) -> None:
         self.siblings.close()
+        self.engine.close()
         for tripwire in self._tripwires.values():
             tripwire.close()
 
@@ -161,10 +168,13 @@ class RankWatch:
         self._has_worked |= any(word in _function(innermost) for word in _COPYING)
 
     @property
+    def has_run(self) -> bool:
+        return procfs.Process(self.pid).cpu_ticks - self._first_ticks >= _ENOUGH_TICKS
+
+    @property
     def has_had_time(self) -> bool:
-        ticks = procfs.Process(self.pid).cpu_ticks - self._first_ticks
         awake = sum(state in "RD" for state in self._states)
-        return ticks >= _ENOUGH_TICKS or 2 * awake <= len(self._states)
+        return self.has_run or 2 * awake <= len(self._states)
 
     @property
     def is_inside(self) -> bool:
