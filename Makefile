@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= $(shell command -v python3.15 || echo python3)
 VENV ?= .venv
 BIN := $(VENV)/bin
 # Apart from rankscope's own environment, where mpi4py would prefer it to any other MPI.
@@ -25,6 +25,7 @@ build: $(VENV)/install.stamp
 	@$(BIN)/python -m compileall -q src
 
 $(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 15) and "rankscope needs Python 3.15 or later. Name one with:  make PYTHON=/path/to/python")'
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --upgrade pip "setuptools>=84" "Cython>=3.3.2"
 

@@ -22,8 +22,8 @@ lazy from rankscope.profile.recording import record_and_sample
 lazy from rankscope.ranks import RankSet
 lazy from rankscope.report.writing import write_report
 lazy from rankscope.sim.simulate import ReplayResult
+lazy from rankscope.version import __version__ as __version__
 
-__version__ = "0.1.0"
 __all__ = [
     "DeadlockError",
     "Diagnosis",

@@ -8,8 +8,8 @@ another tool's flags defines ``main(argv)`` instead. Only the one asked for is i
 import os
 import sys
 
-from rankscope import __version__
 from rankscope.errors import DeadlockError, RankscopeError, UsageError, suggest
+from rankscope.version import __version__
 lazy from rankscope.cli._console import report_deadlock, warn
 lazy from rankscope.cli._parser import run_command
 

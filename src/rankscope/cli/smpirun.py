@@ -7,11 +7,11 @@ Example:
 import argparse
 import sys
 
-from rankscope import __version__
 from rankscope.cli._console import ProgressBar, warn
 from rankscope.cli._parser import make_parser
 from rankscope.cli._replay_options import TRACE_HELP, parse_cfg
 from rankscope.errors import UsageError
+from rankscope.version import __version__
 lazy from rankscope.predict.scenario import load_scenario
 lazy from rankscope.report.terminal import printable
 
