@@ -252,3 +252,21 @@ def test_no_traffic_beats_its_backbone(tmp_path, seed):
     result = replay(tmp_path, trace, cluster(bb_bw="1MBps"), cfg=cfg)
     least = (result.message_bytes + 16 * result.messages) / 1e6
     assert least <= result.simulated_time < 1.1 * least
+
+
+def test_a_default_may_be_spelt_out_where_no_alternative_is_modelled(tmp_path):
+    trace, cfg = "0 compute 2e9", {"cpu/model": "Cas01", "path": "."}
+    assert finishes(tmp_path, trace, cfg=cfg) == [2]
+    with pytest.raises(rankscope.InputError, match="network/solver:bmf is not supp"):
+        finishes(tmp_path, trace, cfg={"network/solver": "bmf"})
+
+
+def test_messages_on_one_route_end_in_order_of_size(tmp_path):
+    sizes = random.Random(1).sample(range(100_000, 200_000), 300)
+    sends = [f"0 isend 1 {tag} {size}" for tag, size in enumerate(sizes)]
+    receives = [f"1 irecv 0 {tag} {size}" for tag, size in enumerate(sizes)]
+    median = sorted(sizes)[150]
+    wait = f"1 wait 0 1 {sizes.index(median)}; 1 compute 1e10"
+    _, found = finishes(tmp_path, ";".join([*sends, *receives, wait]))
+    drained = sum(min(size, median) + 16 for size in sizes)
+    assert found == pytest.approx(1e-4 + drained / 125e6 + 10)

@@ -162,8 +162,20 @@ _WITHOUT_EFFECT = (
     "contexts/factory contexts/guard-size contexts/nthreads contexts/stack-size "
     "cpu/optim maxmin/precision network/optim network/maxmin-selective-update "
     "cpu/maxmin-selective-update smpi/cpu-threshold smpi/display-timing "
-    "smpi/keep-temps smpi/privatization smpi/shared-malloc smpi/tmpdir smpi/wtime"
+    "smpi/keep-temps smpi/privatization smpi/shared-malloc smpi/tmpdir smpi/wtime "
+    "contexts/synchro debug/clean-atexit debug/verbose-exit exception/cutpath path "
+    "smpi/auto-shared-malloc-thresh smpi/display-allocs smpi/list-leaks "
+    "smpi/privatize-libs smpi/shared-malloc-blocksize smpi/shared-malloc-hugepage"
 ).split()
+# Scripts spell out these defaults of SimGrid's, whose alternatives are not modelled.
+_FIXED = {
+    "cpu/model": "Cas01",
+    "cpu/solver": "maxmin",
+    "host/model": "default",
+    "maxmin/concurrency-limit": "-1",
+    "network/solver": "maxmin",
+    "tracing": "no",
+}
 
 
 def canonical_options(
@@ -177,6 +189,7 @@ def canonical_options(
         *others,
         *_SYNONYMS,
         *_WITHOUT_EFFECT,
+        *_FIXED,
     ]
     spellings = {key.replace("_", "-"): _SYNONYMS.get(key, key) for key in known}
     canonical = {}
@@ -185,7 +198,10 @@ def canonical_options(
         if name is None:
             cause = f"unknown or unsupported option {key!r}"
             raise InputError(cause, suggest(key, known), "--cfg")
-        canonical[name] = str(value).strip()
+        canonical[name] = text = str(value).strip()
+        if text != _FIXED.get(name, text):
+            cause = f"{name}:{text} is not supported"
+            raise InputError(cause, f"Leave it out, or write {_FIXED[name]}.", "--cfg")
     return canonical
 
 
