@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 PROGRAMS = Path(__file__).with_name("programs")
 REFERENCE = ["nests.c", "control.c", "regions.c", "templates.cpp", "heat.f90"]
-FURTHER = ["forms.c", "ranges.cpp", "solver.f90"]
+FURTHER = ["forms.c", "kernels.c", "ranges.cpp", "solver.f90"]
 COMPILERS = {
     "gcc": {".c": "gcc", ".cpp": "g++", ".f90": "gfortran"},
     "clang": {".c": "clang", ".cpp": "clang++"},

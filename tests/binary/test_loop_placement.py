@@ -1,7 +1,7 @@
 """Loops land on their own source line, whatever the compiler and the form."""
 
 import pytest
-from binary.building import library, nest, procedure, scopes, structure
+from binary.building import from_source, library, nest, procedure, scopes, structure
 from binary.marks import COMPILERS, FURTHER, PROGRAMS, REFERENCE, score
 
 
@@ -38,6 +38,27 @@ def test_other_programs_compilers_and_levels(family, level):
 )
 def test_a_loop_whose_test_is_last_in_the_middle_or_absent(name, line):
     assert nest(procedure(structure(library("forms.c")), name)) == [(line, [])]
+
+
+@pytest.mark.parametrize("family", ["gcc", "clang"])
+def test_loops_whose_tests_inherit_a_line(family):
+    assert score("kernels.c", structure(library("kernels.c", family))) == (
+        7,
+        [],
+        [],
+        [],
+    )
+
+
+@pytest.mark.parametrize(
+    ("discriminator", "line"), [(0x10201, 4), (0x10203, 5), (1, 5)]
+)
+def test_a_vectorised_do_loop_as_gfortran_16_writes_it(tmp_path, discriminator, line):
+    """Its header has no row. The second case is an array assignment."""
+    code = f".loc 1 5 24 discriminator {discriminator}; 1: addpd (%rdi), %xmm0; jne 1b"
+    source = f'void f(void) {{ __asm__("{code.replace("; ", r"\n")}"); }}'
+    binary = from_source(tmp_path, source, "-gno-statement-frontiers", "-O0")
+    assert nest(procedure(structure(binary), "f")) == [(line, [])]
 
 
 def test_a_loop_is_inside_the_inlined_call_that_it_belongs_to():

@@ -9,6 +9,7 @@ from rankscope.binary.tables cimport RangeMap, Vector
 cdef struct Row:
     int file  # an index into DebugInfo.files, or 0 if unknown
     int line
+    unsigned int discriminator
     unsigned short column
     unsigned char begins_statement
     unsigned char ends_sequence

@@ -177,6 +177,7 @@ class Unit:
             dw.lineaddr(line, addresses + index)
             dw.lineno(line, cython.address(row.line))
             dw.linecol(line, cython.address(column))
+            dw.linediscriminator(line, cython.address(row.discriminator))
             dw.linebeginstatement(line, cython.address(row.begins_statement))
             dw.lineendsequence(line, cython.address(row.ends_sequence))
             path = dw.linesrc(line, cython.NULL, cython.NULL)

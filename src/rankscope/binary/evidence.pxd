@@ -33,6 +33,8 @@ cdef class Evidence:
     cdef Position _earliest_marker(self, int only_line) except *
     cdef int _first_own_row(self, int op) noexcept
     cdef bint _starts_outside(self, Position inside) noexcept
+    cdef int _indent(self, Position line) noexcept
+    cdef int _last_marker(self, int line) noexcept
     cdef Position _marked_test(self) except *
     cdef bint _has_code(self, int line) except -1
     cdef void _skip_lambdas(self, int test_line) except *

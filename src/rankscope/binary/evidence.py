@@ -182,21 +182,34 @@ class Evidence:
         return found
 
     def _starts_outside(self, inside: Position) -> cython.bint:
-        """Return whether the line has anything to the left of a marker in the loop.
+        """Return whether the line has a marker to the left of one in the loop.
 
         That is the keyword of a ``for`` or ``while``, or its initialisation.
         """
+        return self._indent(inside) < inside.column
+
+    def _indent(self, line: Position) -> cython.int:
+        """Return the column of the first marker on a line, in the whole procedure."""
+        column: cython.int = INT_MAX
         for op in range(self.graph.op_count):
             site = self.sites.sites + op
             for index in range(site.first_row, site.end_row):
                 row = self.sites.rows + index
-                if (
-                    row.line == inside.line
-                    and row.file == inside.file
-                    and row.column < inside.column
-                ):
-                    return True
-        return False
+                same: cython.bint = row.line == line.line and row.file == line.file
+                if same and row.begins_statement:
+                    column = min(column, row.column)
+        return column
+
+    def _last_marker(self, line: cython.int) -> cython.int:
+        """Return the column of the loop's last marker on a line: a header's step."""
+        column: cython.int = 0
+        for index in range(self.op_count):
+            op: cython.int = self.ops[index]
+            for at in range(self._first_own_row(op), self.sites.sites[op].end_row):
+                row = self.sites.rows + at
+                if row.begins_statement and row.line == line and row.file == self.file:
+                    column = max(column, row.column)
+        return column
 
     def _marked_test(self) -> Position:
         """Return the earliest test that has a marker of its own.

@@ -39,6 +39,7 @@ cdef struct Libdw:
     int (*lineaddr)(void*, uint64_t*) noexcept
     int (*lineno)(void*, int*) noexcept
     int (*linecol)(void*, int*) noexcept
+    int (*linediscriminator)(void*, unsigned int*) noexcept
     char* (*linesrc)(void*, void*, void*) noexcept
     int (*linebeginstatement)(void*, unsigned char*) noexcept
     int (*lineendsequence)(void*, unsigned char*) noexcept

@@ -46,6 +46,7 @@ def bind_functions() -> cython.void:
     bind(cython.address(dw.lineaddr), "dwarf_lineaddr")
     bind(cython.address(dw.lineno), "dwarf_lineno")
     bind(cython.address(dw.linecol), "dwarf_linecol")
+    bind(cython.address(dw.linediscriminator), "dwarf_linediscriminator")
     bind(cython.address(dw.linesrc), "dwarf_linesrc")
     bind(cython.address(dw.linebeginstatement), "dwarf_linebeginstatement")
     bind(cython.address(dw.lineendsequence), "dwarf_lineendsequence")

@@ -35,6 +35,7 @@ cdef class Loop:
     cdef Position position
     cdef Position first
     cdef int last_line
+    cdef int step
     cdef bint headless
     cdef bint tests_last
     cdef set footprint

@@ -40,6 +40,8 @@ class Loop:
     first: Position
     """Where its first statement is."""
     last_line: cython.int
+    step: cython.int
+    """The column of its last marker on its own line, or 0."""
     headless: cython.bint
     """Whether its control has no line of its own, as under an OpenMP directive."""
     tests_last: cython.bint

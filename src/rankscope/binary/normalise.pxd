@@ -16,7 +16,7 @@ cdef class Normaliser:
     cdef void dissolve_runtime_loops(self, Loop outer) except *
     cdef bint _is_runtime_loop(self, Loop loop) except -1
     cdef void merge_nests(self, Loop outer) except *
-    cdef bint _is_same_loop(self, Loop outer, Loop inner) except -1
+    cdef bint is_same_loop(self, Loop outer, Loop inner) except -1
     cdef void merge_copies(self, Loop outer) except *
     cdef bint _merge_into(self, list[Loop] originals, Loop loop) except -1
     cdef bint _are_copies(self, Loop one, Loop other) except -1

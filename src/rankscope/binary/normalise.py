@@ -95,7 +95,7 @@ class Normaliser:
     def merge_nests(self, outer: Loop) -> cython.void:
         children, outer.children = outer.children, []
         loop: Loop
-        same = [self._is_same_loop(outer, loop) for loop in children]
+        same = [self.is_same_loop(outer, loop) for loop in children]
         for loop, is_same in zip(children, same, strict=True):
             self.merge_nests(loop)
             if is_same:
@@ -103,7 +103,7 @@ class Normaliser:
             else:
                 outer.children.append(loop)
 
-    def _is_same_loop(self, outer: Loop, inner: Loop) -> cython.bint:
+    def is_same_loop(self, outer: Loop, inner: Loop) -> cython.bint:
         """Recognise a loop that was strip-mined, or split in two by jump threading."""
         if not _on_one_line(outer, inner):
             return False
@@ -176,8 +176,8 @@ class Normaliser:
     def _lost_its_header(self, loop: Loop, original: Loop) -> cython.bint:
         """Recognise a vectorised copy with only the lines of the original's body."""
         if not (
-            loop.tests_last
-            and loop.vector_bits > original.vector_bits
+            loop.vector_bits > 0
+            and loop.vector_bits >= original.vector_bits
             and not original.children
             and loop.context.shared == original.context.shared
             and loop.position.file == original.position.file

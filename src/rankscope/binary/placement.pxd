@@ -1,12 +1,14 @@
 cimport cython
 
 from rankscope.binary.evidence cimport Evidence
-from rankscope.binary.loops cimport Loop, LoopFinder
-from rankscope.binary.sites cimport Position, Sites
+from rankscope.binary.loops cimport Loop
+from rankscope.binary.normalise cimport Normaliser
+from rankscope.binary.sites cimport Position
 
 
 @cython.final
 cdef class Placer(Evidence):
+    cdef Normaliser normaliser
     cdef bint forward_substitution
     cdef bint from_gcc
     cdef bint openmp
@@ -15,6 +17,11 @@ cdef class Placer(Evidence):
     cdef void place_all(self, Loop root, bint openmp, int directive_line) except *
     cdef void _place(self, Loop loop) except *
     cdef void _place_by_markers(self, Position test) except *
+    cdef bint _borrows_its_line(self) except -1
+    cdef void _mend_borrowed_line(self) except *
+    cdef bint _is_at_its_body(self, Position test) except -1
+    cdef bint _is_plain_statement(self, int line) except -1
+    cdef bint _is_outdented(self, int line) except -1
     cdef bint _is_header(self, Position marker) except -1
     cdef Position _keyword_from(self, Position marker) except *
     cdef bint _is_lone_brace(self, Position marker) except -1

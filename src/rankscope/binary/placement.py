@@ -13,18 +13,17 @@ from cython.cimports.rankscope.binary.evidence import ALL_CODE, TESTS, TRANSFERS
 from cython.cimports.rankscope.binary.sites import Position
 
 from rankscope.binary.evidence import Evidence
-from rankscope.binary.loops import Loop, LoopFinder
-from rankscope.binary.sites import Sites
+from rankscope.binary.loops import Loop
+from rankscope.binary.normalise import Normaliser
 
 _PRAGMA_COLUMN = cython.declare(cython.int, 9)  # of "omp", which gcc points at
 _LONGEST_HEADER = cython.declare(cython.int, 5)  # lines, up to the first statement
 
 
 class Placer(Evidence):
-    def __init__(
-        self, finder: LoopFinder, sites: Sites, forward_substitution: bool
-    ) -> None:
-        super().__init__(finder, sites)
+    def __init__(self, normaliser: Normaliser, forward_substitution: bool) -> None:
+        super().__init__(normaliser.finder, normaliser.sites)
+        self.normaliser = normaliser
         self.forward_substitution = forward_substitution
 
     def place_all(
@@ -63,6 +62,7 @@ class Placer(Evidence):
             loop.first = loop.position = self._earliest(ALL_CODE)
         elif self.has_markers:
             self._place_by_markers(test)
+            self._mend_borrowed_line()
         else:
             self._place_by_code(test)
         if loop.position.line == INT_MAX:
@@ -98,10 +98,40 @@ class Placer(Evidence):
             loop.headless = test.line >= loop.last_line and not self._is_header(marker)
         if not loop.headless and loop.first.line < test.line:
             loop.position = self._keyword_from(marker)
+
+    def _mend_borrowed_line(self) -> cython.void:
+        """Catch a loop whose test has no line, and inherits that of an inner loop."""
+        loop: Loop = self.loop
+        loop.step = self._last_marker(loop.position.line)
+        if not loop.irreducible and self._borrows_its_line():
+            marker: Position = self._earliest_marker(0)
+            if marker.line < loop.first.line:
+                loop.first = marker
+            loop.first.column = self._indent(loop.first)
+            loop.headless = self.openmp
+            if not self.openmp:
+                loop.position = Position(self.file, self._line_before(loop), 0)
         child: Loop
         for child in loop.children:  # as in a loop that hands out chunks
             if self.openmp and child.headless and child.first.line == loop.first.line:
                 loop.headless = True
+
+    def _borrows_its_line(self) -> cython.bint:
+        """Tell if the loop has only an inner loop's header, without that one's step."""
+        loop: Loop = self.loop
+        child: Loop
+        for child in loop.children:
+            if (
+                child.context is loop.context
+                and child.position.line == loop.position.line
+                and child.step > loop.step
+                and child.position.column == loop.position.column
+                and self._indent(child.position) < child.step
+                and not child.headless
+                and not self.normaliser.is_same_loop(loop, child)
+            ):
+                return True
+        return False
 
     def _keyword_from(self, marker: Position) -> Position:
         """Pass the markers of empty statements above a ``do`` or ``for (;;)``."""
@@ -178,6 +208,45 @@ class Placer(Evidence):
                 or self._inner_loop_by(test.line)
             )
         )
+        if self.floor < loop.position.line < INT_MAX and self._is_at_its_body(test):
+            loop.position = Position(self.file, loop.position.line - 1, 0)
+
+    def _is_at_its_body(self, test: Position) -> cython.bint:
+        """Tell if the loop's line is that of its first statement, below its keyword."""
+        line: cython.int = self.loop.position.line
+        if self.loop.vector_bits:
+            return self.from_gcc and self._is_plain_statement(line)
+        if self.from_gcc or not line < test.line < INT_MAX:
+            return False
+        return not (self._is_outdented(line) or self._inner_loop_by(line))
+
+    def _is_plain_statement(self, line: cython.int) -> cython.bint:
+        """Tell a vectorised statement from an array assignment, which is its own loop.
+
+        Only the latter has several blocks. gcc 16 numbers a line's blocks in the low
+        byte of the discriminator, and above that says that this is a copy.
+        """
+        for index in range(self.op_count):
+            op: cython.int = self.ops[index]
+            site = self.sites.sites + op
+            if self.graph.ops[op].vector_bits and site.position.line == line:
+                number = self.sites.rows[site.end_row - 1].discriminator
+                plain: cython.bint = number > 0xFF and (number & 0xFF) <= 1
+                return plain
+        return False
+
+    def _is_outdented(self, line: cython.int) -> cython.bint:
+        """Tell if a line has code to the left of all later ones, as a header has."""
+        own: cython.int = INT_MAX
+        later: cython.int = INT_MAX
+        for index in range(self.op_count):
+            position = self.sites.position_in(self.ops[index], self.loop.context)
+            if self._counts(position) and position.column:
+                if position.line == line:
+                    own = min(own, position.column)
+                elif position.line > line:
+                    later = min(later, position.column)
+        return own < later
 
     def _is_directive(self, test: Position) -> cython.bint:
         """Tell if clang put a test on a ``#pragma``: the next line is not indented."""
@@ -189,7 +258,9 @@ class Placer(Evidence):
                     leftmost = min(leftmost, position.column)
                 elif position.column < test.column:
                     return False
-        return leftmost != INT_MAX and test.column in (1, leftmost)
+        if leftmost == INT_MAX:  # The directive may go on for several lines.
+            return self.openmp and test.column == 1
+        return test.column in (1, leftmost)
 
     def _place_governed(self, loop: Loop, governed_line: cython.int) -> cython.void:
         """Move loops under OpenMP directives from their bodies up to their headers."""
@@ -210,7 +281,7 @@ class Placer(Evidence):
         body: Position = loop.first
         above: Position = self._marker_before(body) if self.has_markers else body
         # The body may start above the statement that was taken for its first.
-        while 0 < above.line < body.line and above.column == body.column:
+        while 0 < body.line - above.line <= 2 and above.column == body.column:
             if above.column == _PRAGMA_COLUMN and above.line < body.line - 1:
                 break
             body, above = above, self._marker_before(above)
@@ -219,5 +290,6 @@ class Placer(Evidence):
             near = near and above.column > max(body.column, _PRAGMA_COLUMN)
         else:
             near = near and self.openmp and above.line > self.directive_line
+            near = near and self._indent(above) > body.column
         line: cython.int = above.line if near else max(body.line - 1, 1)
         return line

@@ -54,8 +54,8 @@ class Recovery:
         self.graph = FlowGraph(decoder, layout, returns)
         self.finder = LoopFinder(self.graph)
         self.sites = Sites(options.false_inlines)
-        self.placer = Placer(self.finder, self.sites, options.forward_substitution)
         self.normaliser = Normaliser(self.finder, self.sites, self.callee)
+        self.placer = Placer(self.normaliser, options.forward_substitution)
         self.builder = TreeBuilder(self.finder, self.sites, symboliser, options)
 
     def recover(self, entries: list[int]) -> Batch:
