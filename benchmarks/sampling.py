@@ -2,7 +2,7 @@
 
 The peers are each program's own clock, the same job unobserved, and perf at the same
 rate. Needs gcc, g++, gfortran, perf, LAMMPS with Open MPI, and two idle cores. It takes
-about three and a half minutes.
+about two minutes.
 """
 
 # ruff: noqa: E402
@@ -10,14 +10,14 @@ import argparse
 import os
 import re
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-# In place of this folder, whose record.py would hide the tests' package.
-sys.path[0] = str(Path(__file__).resolve().parent.parent / "tests")
+from timing import measure
+
+sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))
 
 from profiles.examples import SELF_TIMED, own_shares, shares_by_name, shares_by_perf
 from record import applications
@@ -40,11 +40,8 @@ SIDE = 16  # 16,384 atoms
 
 def run(*command):
     """Return a command's output and its seconds."""
-    began = time.perf_counter()
-    words = list(map(str, command))
-    done = subprocess.run(words, env=ENVIRONMENT, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout, time.perf_counter() - began
+    measured = measure(command, Path.cwd(), runs=1, env=ENVIRONMENT)
+    return measured.output, measured.seconds
 
 
 def recorder(scratch):
@@ -78,7 +75,7 @@ def complete_row(what, profile):
 def accuracy(scratch):
     for name in "C", "C++", "Fortran", "OpenMP":
         folder, record = recorder(scratch)
-        output, _ = run(*record, SELF_TIMED[name](), 4)
+        output, _ = run(*record, SELF_TIMED[name](), 3)
         profile = read_profile(folder)
         ours = {each.line: each.inclusive for each in profile.flat("loop")}
         yield points_row(f"{name}: worst loop", ours, own_shares(output), "own clock")
@@ -144,15 +141,15 @@ def beside_perf(job, scratch):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=13, help="of one LAMMPS run")
-    parser.add_argument("--pairs", type=int, default=5)
+    parser.add_argument("--pairs", type=int, default=3)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         rows = [("", "rankscope", "peer", "figure", "target", ""), *accuracy(scratch)]
         steps = int(args.seconds * 200 / loop_time(run(*lammps(200))[0]))
-        rows += agreement(lammps(steps // 2), scratch)
+        rows += agreement(lammps(steps // 3), scratch)
         rows += overhead(lammps(steps), args.pairs, scratch)
-        rows += beside_perf(lammps(steps), scratch)
+        rows += beside_perf(lammps(steps // 2), scratch)
     print(*table(rows, "<>>>><"), sep="\n")
 
 

@@ -13,7 +13,7 @@ from rankscope.profile.annotation import annotate
 from rankscope.profile.capture import Capture, folded
 from rankscope.profile.comparison import compare_profiles
 from rankscope.profile.model import Profile
-from rankscope.profile.queries import find_scopes, loops_around, share_outside_mpi
+from rankscope.profile.queries import find_scopes, loops_around
 from rankscope.profile.regions import imbalances, regions
 from rankscope.profile.storage import from_json, to_json
 from rankscope.profile.trees import bottom_up, hot_path, top_down
@@ -143,12 +143,12 @@ def test_annotated_source(solver):
         annotate(solver, "aa.c")
 
 
-def test_shares_of_the_time_outside_mpi(solver):
-    assert share_outside_mpi(solver, "a.c:11") == pytest.approx(
-        {0: 40 / 55, 1: 40 / 55, 2: 100 / 155}
-    )
-    assert share_outside_mpi(solver, "no*")[0] == pytest.approx(10 / 55)
-    assert share_outside_mpi(solver, "main")[0] == 1
+def test_lines_names_and_globs_stand_for_scopes(solver):
+    assert [(x.kind, x.line) for x in find_scopes(solver, "a.c:11")] == [("loop", 11)]
+    assert [x.name for x in find_scopes(solver, "no*")] == ["norm"]
+    qualified = made_up({"md::Pair::compute(int) 4": [1]})
+    for name in "compute", "Pair::compute", "md::Pair::compute":
+        assert len(find_scopes(qualified, name)) == 1
     assert [x.kind for x in find_scopes(solver, "a.c:2")] == ["inline"]
     with pytest.raises(InputError, match="Did you mean 'solve'"):
         find_scopes(solver, "slove")
@@ -163,6 +163,12 @@ def test_callers_loops_count_only_where_all_paths_agree():
     capture = made_up(dict.fromkeys(paths, (1,))).capture
     nests = [[loop.line for loop in nest] for nest in loops_around(capture).values()]
     assert nests == [[3, 4], [8], [3, 6], [3], [3, 20]]
+
+
+def test_a_call_with_no_samples_is_in_the_loops_around_its_procedure():
+    capture = made_up({"main L3 4 > send 7": [1], "? send L8 9": [0]}).capture
+    *_, nest = loops_around(capture).values()
+    assert [loop.line for loop in nest] == [3, 8]
 
 
 def changes(comparison):

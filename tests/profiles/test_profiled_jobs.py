@@ -9,7 +9,7 @@ from profiles.examples import PROGRAMS, compiled, line_of, procedures, record
 from support import COMMAND, rankscope, rankscope_json
 
 from rankscope.profile.model import read_profile
-from rankscope.profile.queries import loops_around, share_outside_mpi
+from rankscope.profile.queries import loops_around
 from rankscope.record.reader import read_recording
 
 COMPUTE, ROUNDS, STEPS = (
@@ -63,9 +63,6 @@ def test_a_recorded_job(mpi, tmp_path):
     nests = {x.line: [y.line for y in loops[x.module, x.address]] for x in sites}
     assert nests[ALLREDUCE] == [STEPS, ROUNDS]
     assert nests[line_of("uneven.c", "MPI_Barrier")] == []
-    shares = share_outside_mpi(profile, f"uneven.c:{COMPUTE}")
-    assert shares == share_outside_mpi(profile, "compute")
-    assert 0.4 < shares[0] < shares[1] < 1
 
 
 @pytest.fixture(scope="module")

@@ -1,5 +1,6 @@
 """The choices in recovering structure."""
 
+import os
 from typing import NamedTuple
 
 
@@ -39,3 +40,8 @@ STEPS = (
     "statements",
     "empty_scopes",
 )
+
+
+def default_jobs() -> int:
+    """Return the processors at hand, up to what is polite on a login node."""
+    return min(os.process_cpu_count() or 1, 8)

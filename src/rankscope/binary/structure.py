@@ -8,7 +8,6 @@ addresses are asked for, so that a huge library costs only what is used of it::
             print(scope.kind, scope.file, scope.line)
 """
 
-import os
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
@@ -215,11 +214,6 @@ def recover(
         if entry and not structure.warnings:
             entry.save(batches)
         return structure
-
-
-def default_jobs() -> int:
-    """Return the processors at hand, up to what is polite on a login node."""
-    return min(os.process_cpu_count() or 1, 8)
 
 
 def _check(elf: ElfFile) -> None:

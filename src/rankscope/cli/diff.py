@@ -13,10 +13,10 @@ import argparse
 from rankscope.cli._console import add_json_option, palette, print_json, warn
 from rankscope.cli._values import count
 from rankscope.errors import InputError, UsageError
-from rankscope.profile.comparison import Change, compare_profiles
-from rankscope.profile.model import Profile, read_profile
 from rankscope.report.comparison import TOP, comparison_json, comparison_text
 from rankscope.report.spreadsheet import to_csv
+lazy from rankscope.profile.comparison import Change, compare_profiles
+lazy from rankscope.profile.model import Profile, read_profile
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

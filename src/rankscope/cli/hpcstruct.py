@@ -14,13 +14,13 @@ import time
 lazy import resource
 
 from rankscope import __version__
-from rankscope.binary.names import Canonicaliser, cilk
-from rankscope.binary.options import STEPS, Options
-from rankscope.binary.structure import default_jobs, recover
-from rankscope.cli import _structure as shared
+from rankscope.binary.options import STEPS, Options, default_jobs
 from rankscope.cli._console import ProgressBar, warn
 from rankscope.cli._values import count
 from rankscope.errors import UsageError
+lazy from rankscope.binary.names import Canonicaliser, cilk
+lazy from rankscope.binary.structure import recover
+lazy from rankscope.cli import _structure as shared
 
 _REFUSED = {
     "--show-gaps": "There are no gaps to show: every instruction is in a statement.",

@@ -22,16 +22,16 @@ from rankscope.cli._sampling_options import add_sampling_options, chosen_rate
 from rankscope.cli._values import count, seconds
 from rankscope.errors import UsageError
 from rankscope.files import replacing
-from rankscope.profile.annotation import annotate
 from rankscope.profile.capture import DEFAULT_SECONDS, KINDS
-from rankscope.profile.costs import Row
-from rankscope.profile.model import Profile, read_profile
-from rankscope.profile.storage import write_capture
-from rankscope.profile.trees import Node, bottom_up, top_down
 from rankscope.report import profile as text
 from rankscope.report.terminal import PLAIN
 from rankscope.report.tree import Visit
+lazy from rankscope.profile.annotation import annotate
 lazy from rankscope.profile.attach import sample_job
+lazy from rankscope.profile.costs import Row
+lazy from rankscope.profile.model import Profile, read_profile
+lazy from rankscope.profile.storage import write_capture
+lazy from rankscope.profile.trees import Node, bottom_up, top_down
 lazy from rankscope.report import profile_data as data
 lazy from rankscope.report.spreadsheet import to_csv
 

@@ -12,13 +12,13 @@ import argparse
 import sys
 from collections.abc import Iterable
 
-from rankscope.binary.names import Canonicaliser, cilk
-from rankscope.binary.options import STEPS, Options
-from rankscope.binary.structure import Structure, default_jobs, recover
-from rankscope.cli import _structure as shared
+from rankscope.binary.options import STEPS, Options, default_jobs
 from rankscope.cli._console import ProgressBar, add_json_option, palette
 from rankscope.cli._values import count
 from rankscope.files import replacing
+lazy from rankscope.binary.names import Canonicaliser, cilk
+lazy from rankscope.binary.structure import Structure, recover
+lazy from rankscope.cli import _structure as shared
 lazy from rankscope.report.structure import json_text, tree
 
 _STEP_NAMES = [step.replace("_", "-") for step in STEPS]

@@ -1,4 +1,4 @@
-"""What predictions ask of a profile: where a call is, and what a loop is worth."""
+"""What predictions ask of a profile: where a call is, and what a name stands for."""
 
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
@@ -10,30 +10,36 @@ from rankscope.profile.call_paths import place_of
 from rankscope.profile.capture import COMPLETE, INLINE, LOOP, PROCEDURE, Capture, Scope
 from rankscope.profile.model import Profile
 
+type _Nest = tuple[Scope, ...]
 
-def loops_around(capture: Capture) -> dict[tuple[str, int], tuple[Scope, ...]]:
+
+def loops_around(capture: Capture) -> dict[tuple[str, int], _Nest]:
     """Return the loops around each address, outermost first, by module and address.
 
     Every recorded MPI call site is there. Its callers' loops are included as far as
-    all the samples that passed through the site agree on them.
+    all the samples that passed through the site agree on them or, if none did, all
+    those that passed through its procedure.
     """
-    own = [
-        tuple(scope for scope in place_of(capture, code).scopes if scope.kind == LOOP)
-        for code in range(len(capture.code.values))
+    places = [
+        place_of(capture, x).scopes for x in range(len(capture.code.values))
     ]
-    nests: dict[int, tuple[Scope, ...]] = {COMPLETE: ()}
-    contexts: dict[int, set[tuple[Scope, ...]]] = {}
+    own = [tuple(scope for scope in each if scope.kind == LOOP) for each in places]
+    nests: dict[int, _Nest] = {COMPLETE: ()}
+    callers: dict[int | Scope, set[_Nest]] = {}  # by code, and by procedure
     for node, (parent, code) in enumerate(capture.nodes.values):
         if parent in nests:  # Partial stacks say nothing of the callers.
             nests[node] = nests[parent] + own[code]
-            contexts.setdefault(code, set()).add(nests[node])
-    return {
-        (code.module, code.address): _common_end(contexts.get(number, [own[number]]))
-        for number, code in enumerate(capture.code.values)
-    }
+            for key in code, places[code][0]:
+                callers.setdefault(key, set()).add(nests[parent])
+    shared = {key: _common_end(each) for key, each in callers.items()}
+    around = {}
+    for number, code in enumerate(capture.code.values):
+        key = number if number in shared else places[number][0]
+        around[code.module, code.address] = shared.get(key, ()) + own[number]
+    return around
 
 
-def _common_end(nests: Iterable[tuple[Scope, ...]]) -> tuple[Scope, ...]:
+def _common_end(nests: Iterable[_Nest]) -> _Nest:
     levels = zip(*map(reversed, nests), strict=False)
     shared = takewhile(lambda loops: len(set(loops)) == 1, levels)
     return tuple(loops[0] for loops in shared)[::-1]
@@ -70,23 +76,6 @@ def _short_name(function: Scope) -> str:
 
 
 def _is_named(function: Scope, pattern: str) -> bool:
-    short = _short_name(function)
-    forms = function.name, short, short.rpartition("::")[2]
+    parts = _short_name(function).split("::")
+    forms = function.name, *("::".join(parts[at:]) for at in range(len(parts)))
     return any(form == pattern or fnmatchcase(form, pattern) for form in forms)
-
-
-def share_outside_mpi(profile: Profile, target: str) -> dict[int, float]:
-    """Return, by rank, the fraction of its time outside MPI that ``target`` takes.
-
-    The target is as for ``find_scopes``, and includes what it calls. Only main threads
-    count, as theirs is the time that passes between two MPI calls.
-    """
-    scopes = set(find_scopes(profile, target))
-    numbers = {number for number, x in enumerate(profile.scopes) if x in scopes}
-    paths = [x for x in profile.paths if x.is_main_thread and x.mpi_at is None]
-    whole = profile.scale.seconds(sum(path.tally for path in paths))
-    within = sum(path.tally for path in paths if not numbers.isdisjoint(path.scopes))
-    return {
-        rank: seconds / (whole[rank] or 1)
-        for rank, seconds in profile.scale.seconds(within).items()
-    }
