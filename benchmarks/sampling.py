@@ -5,7 +5,6 @@ rate. Needs gcc, g++, gfortran, perf, LAMMPS with Open MPI, and two idle cores. 
 about two minutes.
 """
 
-# ruff: noqa: E402
 import argparse
 import os
 import re

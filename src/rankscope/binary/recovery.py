@@ -3,8 +3,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import cython
 from cython.cimports.libc.stdint import uint64_t
 from cython.cimports.rankscope.binary.decoder import CALL
@@ -19,16 +17,10 @@ from rankscope.binary.noreturn import Returns
 from rankscope.binary.normalise import Normaliser
 from rankscope.binary.options import Options
 from rankscope.binary.placement import Placer
-from rankscope.binary.scopes import Range
+from rankscope.binary.scopes import Batch, Packed
 from rankscope.binary.sites import Sites
 from rankscope.binary.symbolise import Symboliser
 from rankscope.binary.tree import TreeBuilder
-
-if TYPE_CHECKING:
-    # Name, link name, entry, file, line, ranges and records: what marshal can store.
-    Packed = tuple[str, str | None, int, str | None, int | None, list[Range], bytes]
-    # Procedures, the strings that their records refer to, and warnings.
-    Batch = tuple[list[Packed], list[str], list[str]]
 
 _WORK_SHARING = (
     "GOMP_loop",

@@ -7,6 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 type Range = tuple[int, int]
+# A procedure's name, link name, entry, file, line, ranges and records, for marshal.
+type Packed = tuple[str, str | None, int, str | None, int | None, list[Range], bytes]
+# Procedures, the strings that their records refer to, and warnings.
+type Batch = tuple[list[Packed], list[str], list[str]]
 
 
 def join_ranges(groups: Iterable[list[Range]]) -> list[Range]:

@@ -20,12 +20,11 @@ from rankscope.binary.names import DEFAULT_RULES, REGION_SUFFIX, Canonicaliser, 
 from rankscope.binary.options import Options
 from rankscope.binary.records import unpack
 from rankscope.binary.recovery import Recovery
-from rankscope.binary.scopes import Range, Scope, Statement
+from rankscope.binary.scopes import Batch, Packed, Range, Scope, Statement
 from rankscope.binary.symbolise import Symboliser
 from rankscope.binary.workers import MOST_TASKS, map_forked
 from rankscope.errors import InputError
 from rankscope.files import StrPath
-lazy from rankscope.binary.recovery import Batch, Packed
 lazy from rankscope.binary.store import Entry
 
 type Progress = Callable[[float, float], None]

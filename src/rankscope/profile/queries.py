@@ -20,9 +20,7 @@ def loops_around(capture: Capture) -> dict[tuple[str, int], _Nest]:
     all the samples that passed through the site agree on them or, if none did, all
     those that passed through its procedure.
     """
-    places = [
-        place_of(capture, x).scopes for x in range(len(capture.code.values))
-    ]
+    places = [place_of(capture, x).scopes for x in range(len(capture.code.values))]
     own = [tuple(scope for scope in each if scope.kind == LOOP) for each in places]
     nests: dict[int, _Nest] = {COMPLETE: ()}
     callers: dict[int | Scope, set[_Nest]] = {}  # by code, and by procedure
