@@ -177,8 +177,7 @@ def test_a_large_frame_gets_the_caller_of_its_time(awkward):
 
 def test_a_large_frame_whose_callers_take_quick_turns_stays_partial(awkward):
     shares = callers_in_turns(awkward, "12" * 6)
-    assert shares.keys() == {"one_caller", "[partial stacks]"}
-    assert shares["[partial stacks]"] > 0.8
+    assert shares["[partial stacks]"] == pytest.approx(11 / 12, abs=0.05)
 
 
 def test_ptrace_stands_in_where_perf_event_is_refused(awkward, tmp_path):

@@ -186,7 +186,8 @@ class Evidence:
 
         That is the keyword of a ``for`` or ``while``, or its initialisation.
         """
-        return self._indent(inside) < inside.column
+        outside: cython.bint = self._indent(inside) < inside.column
+        return outside
 
     def _indent(self, line: Position) -> cython.int:
         """Return the column of the first marker on a line, in the whole procedure."""

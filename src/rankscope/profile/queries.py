@@ -31,9 +31,9 @@ def loops_around(capture: Capture) -> dict[tuple[str, int], _Nest]:
                 callers.setdefault(key, set()).add(nests[parent])
     shared = {key: _common_end(each) for key, each in callers.items()}
     around = {}
-    for number, code in enumerate(capture.code.values):
+    for number, (module, _, address) in enumerate(capture.code.values):
         key = number if number in shared else places[number][0]
-        around[code.module, code.address] = shared.get(key, ()) + own[number]
+        around[module, address] = shared.get(key, ()) + own[number]
     return around
 
 
