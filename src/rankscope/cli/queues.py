@@ -11,8 +11,8 @@ import argparse
 
 from rankscope.cli._console import add_json_option, print_json
 from rankscope.cli._job import add_job_arguments, chosen_job, warn_of
-from rankscope.live.why.queues import job_queues
-from rankscope.report.queues import queues_json, queues_text
+lazy from rankscope.live.why.queues import job_queues
+lazy from rankscope.report.queues import queues_json, queues_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

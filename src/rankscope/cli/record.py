@@ -13,11 +13,11 @@ from rankscope.cli._console import warn
 from rankscope.cli._launch_options import add_launch_argument, launch_command
 from rankscope.cli._sampling_options import add_sampling_options, chosen_rate
 from rankscope.errors import UsageError
-from rankscope.profile.call_paths import threads_by_rank
-from rankscope.profile.capture import Capture
-from rankscope.profile.recording import record_and_sample
-from rankscope.record.recorder import Recorded, record
 from rankscope.units import counted
+lazy from rankscope.profile.call_paths import threads_by_rank
+lazy from rankscope.profile.capture import Capture
+lazy from rankscope.profile.recording import record_and_sample
+lazy from rankscope.record.recorder import Recorded, record
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

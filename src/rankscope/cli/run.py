@@ -17,9 +17,9 @@ from rankscope.cli._console import warn
 from rankscope.cli._launch_options import add_launch_argument, launch_command
 from rankscope.cli._values import seconds
 from rankscope.errors import UsageError
-from rankscope.record.launch import become
-from rankscope.record.preloading import prepare
 lazy from rankscope.cli._watchdog import run_watched
+lazy from rankscope.record.launch import become
+lazy from rankscope.record.preloading import prepare
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

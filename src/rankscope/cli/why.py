@@ -15,10 +15,11 @@ from rankscope.cli._console import add_json_option, palette, print_json
 from rankscope.cli._job import add_job_arguments, chosen_job, warn_of
 from rankscope.cli._values import seconds
 from rankscope.errors import DEADLOCK_STATUS, InputError, UsageError
-from rankscope.live.why.diagnosis import SECONDS, diagnose
-from rankscope.live.why.model import Diagnosis
-from rankscope.report.why import why_json, why_text
+from rankscope.live.why import CONFIRMATION_SECONDS
+lazy from rankscope.live.why.diagnosis import diagnose
+lazy from rankscope.live.why.model import Diagnosis
 lazy from rankscope.live.why.saved import load_diagnosis, save, stacks_if_readable
+lazy from rankscope.report.why import why_json, why_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--confirm",
         type=seconds,
-        default=SECONDS,
+        default=CONFIRMATION_SECONDS,
         metavar="SECONDS",
         help="how long a blocked rank must stand still (default: %(default)g)",
     )

@@ -38,6 +38,23 @@ def find_sources(sites: Iterable[RawSite]) -> dict[Address, Source]:
     }
 
 
+def is_cxx_binding(function: str | None) -> bool:
+    """MPI's C++ bindings are inline functions, and not the user's code."""
+    return (function or "").startswith("MPI::")
+
+
+def source_at(symboliser: Symboliser, address: int) -> Source:
+    """Return the user's code that makes the call at an address."""
+    frames = symboliser.frames(address)
+    users = (each for each in reversed(frames) if not is_cxx_binding(each.function))
+    caller = next(users, frames[0])
+    return (
+        caller.file,
+        caller.line,
+        caller.function and without_signature(caller.function),
+    )
+
+
 def _search_module(
     path: str, build_id: str, addresses: Iterable[Address]
 ) -> Iterator[tuple[Address, Source]]:
@@ -49,14 +66,6 @@ def _search_module(
                 return
             symboliser = Symboliser(module)
             for address in addresses:
-                frames = symboliser.frames(address[2])
-                # MPI's C++ bindings are inline functions, and not the user's code.
-                while len(frames) > 1 and (frames[-1].function or "").startswith(
-                    "MPI::"
-                ):
-                    frames.pop()
-                caller = frames[-1]
-                function = caller.function and without_signature(caller.function)
-                yield address, (caller.file, caller.line, function)
+                yield address, source_at(symboliser, address[2])
     except RankscopeError, ValueError:
         return  # the module and the address still say where

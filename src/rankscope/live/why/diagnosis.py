@@ -14,7 +14,7 @@ from rankscope.live.hosts import TIMEOUT, gather
 from rankscope.live.jobs import Job, still_running
 from rankscope.live.launchers import SLURM
 from rankscope.live.problems import Problem, as_error, grouped
-from rankscope.live.why import host
+from rankscope.live.why import CONFIRMATION_SECONDS, host
 from rankscope.live.why.hints import find_hints
 from rankscope.live.why.model import (
     OUTSIDE,
@@ -29,11 +29,12 @@ from rankscope.live.why.published import Publications
 from rankscope.ranks import RankSet
 from rankscope.waitfor import Verdict, Wait, analyse
 
-SECONDS = 0.6
 _ACTIVE = ("moving", "working")
 
 
-def diagnose(job: Job, seconds: float = SECONDS, timeout: float = TIMEOUT) -> Diagnosis:
+def diagnose(
+    job: Job, seconds: float = CONFIRMATION_SECONDS, timeout: float = TIMEOUT
+) -> Diagnosis:
     """Watch a job for some ``seconds``, and judge it. Other hosts get ``timeout`` more.
 
     Raises ``RankscopeError`` if no rank can be read.

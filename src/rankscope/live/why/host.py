@@ -16,6 +16,7 @@ from rankscope.live.frames import Describer
 from rankscope.live.jobs import Rank, visible_processes
 from rankscope.live.launchers import rank_and_size
 from rankscope.live.snapshot import Snapshotter
+from rankscope.live.why.calls import waits_for_ranks
 from rankscope.live.why.model import (
     OUTSIDE,
     Activity,
@@ -29,7 +30,7 @@ from rankscope.live.why.places import caller_of, place_of, spans_of
 from rankscope.live.why.plain import to_plain
 from rankscope.live.why.published import either
 from rankscope.live.why.ranks import Caller, RankWatch
-from rankscope.live.why.recovery import BlockedCall, waits_for_ranks
+from rankscope.live.why.recovery import BlockedCall
 from rankscope.live.why.states import with_sources
 from rankscope.live.why.transit import Connections, SharedMemory
 from rankscope.waitfor import Wait

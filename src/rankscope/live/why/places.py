@@ -12,7 +12,7 @@ from rankscope.live.model import Frame
 from rankscope.live.problems import Failure
 from rankscope.live.snapshot import ProcessSnapshot, ThreadSnapshot
 from rankscope.live.why.model import Loop, Place
-from rankscope.live.why.states import is_cxx_binding
+from rankscope.record.sites import is_cxx_binding
 
 
 def spans_of(

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from rankscope.live.why.recovery import waits_for_ranks
+from rankscope.live.why.calls import waits_for_ranks
 from rankscope.ranks import RankSet
 from rankscope.record import state as published
 from rankscope.record.state import ANY, Call, RankState
@@ -23,6 +23,7 @@ _SYNCHRONISING = (
     "comm_dup",
 )
 _GATHERING = ("reduce", "gather")
+_COLLECTIVE_KINDS = ("collective", "neighborhood")
 
 
 class Disagreement(NamedTuple):
@@ -123,36 +124,29 @@ class Publications:
             )
         return self._communicators[identity]
 
-    def operation(self, rank: int, each: published.Operation) -> Operation:
+    def _operation(self, rank: int, each: published.Operation) -> Operation:
         call, communicator = str(each.site.call), self._communicator(each.communicator)
         peer = each.peer if each.peer >= ANY else None
-        if each.kind in ("collective", "neighborhood"):
-            pattern = call.removeprefix("MPI_").lower().removeprefix("i")
-            needs_all = pattern in _SYNCHRONISING or (
-                pattern in _GATHERING and peer == rank
-            )
-            return Operation(
-                "collective",
-                call,
-                communicator,
-                None,
-                None,
-                peer,
-                each.number + 1,
-                needs_all,
-            )
         if each.kind == "send":
             return Operation("send", call, communicator, peer, each.tag)
-        return Operation("receive", call, communicator, peer, each.tag)
+        if each.kind not in _COLLECTIVE_KINDS:
+            return Operation("receive", call, communicator, peer, each.tag)
+        pattern = call.removeprefix("MPI_").lower().removeprefix("i")
+        is_gatherer = pattern in _GATHERING and peer == rank
+        return Operation(
+            "collective",
+            call,
+            communicator,
+            root=peer,
+            sequence=each.number + 1,
+            needs_all=is_gatherer or pattern in _SYNCHRONISING,
+        )
 
     def _is_met(self, rank: int, each: published.Operation) -> bool:
         if each.kind == "send" and each.mode == "buffered":
             return True
         if not self.has_exact_counts and each.peer != published.NOBODY:
-            return not self._is_quiet and each.kind not in (
-                "collective",
-                "neighborhood",
-            )
+            return not self._is_quiet and each.kind not in _COLLECTIVE_KINDS
         return self.traffic.is_matched(rank, each)
 
     def _wait_in(self, rank: int, call: Call) -> Wait | None:
@@ -181,7 +175,7 @@ class Publications:
         if not certain and is_in_doubt:
             return wait
         operations = tuple(
-            self.operation(rank, x) for x in (certain if needs_all else unmet)
+            self._operation(rank, x) for x in (certain if needs_all else unmet)
         )
         return wait._replace(operations=operations, needs_all=needs_all)
 

@@ -14,9 +14,9 @@ from rankscope.live.mpi_calls import MpiCall
 from rankscope.live.problems import Failure
 from rankscope.live.process_space import ProcessSpace
 from rankscope.live.snapshot import EXITED, ProcessSnapshot, ThreadSnapshot
+from rankscope.live.why.calls import known_calls
 from rankscope.live.why.engine import Engine
 from rankscope.live.why.model import Activity
-from rankscope.live.why.recovery import known_calls
 from rankscope.live.why.returns import Tripwire
 from rankscope.live.why.threads import Siblings
 from rankscope.record.state import RankState, read_state

@@ -6,7 +6,6 @@ are then looked up in the MPI library. A peer counts only in a known communicato
 
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
 from typing import Literal
 
 from rankscope.binary import abi_x86_64 as abi
@@ -18,30 +17,20 @@ from rankscope.binary.variables import ScopeMachine, VariableReader
 from rankscope.errors import InputError
 from rankscope.live.mpi_calls import MpiCall
 from rankscope.live.snapshot import ThreadSnapshot
+from rankscope.live.why.calls import known_calls, waits_for_ranks
 from rankscope.live.why.mpich import Mpich
 from rankscope.live.why.objects import NOBODY, Library, Memory, Request
 from rankscope.live.why.openmpi import OpenMpi
-from rankscope.record.calls import Call, all_calls
+from rankscope.record.calls import Call
 from rankscope.waitfor import ANY, Communicator, Operation, Wait
 
 _MOST_REQUESTS = 256  # Any beyond these count as unknown.
 _BINDING_FRAMES = 4  # Fortran's bindings reach C's within these
 _INTEGER = 4
 _SHORT = 1 << 20
-_SIDES: dict[Literal["send", "receive"], str]
-_SIDES = {"send": "destination", "receive": "source"}
 
-
-@cache
-def known_calls() -> dict[str, Call]:
-    return {f"MPI_{call.name}": call for call in all_calls()}
-
-
-def waits_for_ranks(name: str) -> bool:
-    """Whether only another rank of the job can end a call, unlike one for I/O."""
-    call = known_calls().get(name)
-    independent = ("unmodelled", "initialization", "abortion")
-    return name.startswith("MPI_Win_") or bool(call and call.family not in independent)
+type _Side = Literal["send", "receive"]
+_SIDES: dict[_Side, str] = {"send": "destination", "receive": "source"}
 
 
 class BlockedCall:
@@ -147,9 +136,7 @@ class BlockedCall:
         return Operation("collective", call, request.communicator, needs_all=False)
 
     def _message(self, call: str, request: Request) -> Operation:
-        role: Literal["send", "receive"] = (
-            "send" if request.role == "send" else "receive"
-        )
+        role: _Side = "send" if request.role == "send" else "receive"
         peer = self._world_rank(request.communicator, request.peer)
         tag = request.tag if request.tag is not None and request.tag >= ANY else None
         return Operation(role, call, request.communicator, peer, tag)
@@ -176,11 +163,8 @@ class BlockedCall:
 
     def _messages(self) -> list[Request]:
         halves = list(self._halves())
-        own = (
-            self._own_request()
-            if self._family == "transfer" and len(halves) == 1
-            else None
-        )
+        is_lone_transfer = self._family == "transfer" and len(halves) == 1
+        own = self._own_request() if is_lone_transfer else None
         if own is None or own.role != halves[0].role:
             return halves
         return [own if own.peer is not None else halves[0]._replace(state=own.state)]
@@ -230,13 +214,10 @@ class BlockedCall:
             return Wait(rank, name)
         communicator = self._communicator()
         root = self._integer("root") if "root" in self._roles else None
-        root = (
-            self._world_rank(communicator, root) if root is None or root >= 0 else None
-        )
-        collective = Operation(
-            "collective", name, communicator, root=root, needs_all=False
-        )
-        return Wait(rank, name, (collective,))
+        if root is not None:  # Across an intercommunicator it may be negative.
+            root = self._world_rank(communicator, root) if root >= 0 else None
+        call = Operation("collective", name, communicator, root=root, needs_all=False)
+        return Wait(rank, name, (call,))
 
     def _completion(self, rank: int) -> Wait | None:
         name, requests = self._name, self._requests()

@@ -6,11 +6,11 @@ from functools import cache
 from typing import Any
 
 from rankscope.binary.address_space import DELETED, Modules
-from rankscope.binary.signatures import without_signature
 from rankscope.errors import InputError
 from rankscope.live.jobs import Rank
 from rankscope.live.process_space import ProcessSpace
 from rankscope.live.why.plain import to_plain
+from rankscope.record.sites import source_at
 from rankscope.record.state import RankState, read_state
 from rankscope.trace.model import Site
 
@@ -26,21 +26,12 @@ def with_sources(state: RankState, pid: int, modules: Modules) -> RankState:
         symboliser = found[0].symboliser if found else None
         if symboliser and site.address and not site.file:
             with suppress(InputError):
-                for frame in reversed(symboliser.frames(site.address)):
-                    if not is_cxx_binding(frame.function):
-                        name = frame.function and without_signature(frame.function)
-                        return site._replace(
-                            file=frame.file, line=frame.line, function=name
-                        )
+                file, line, function = source_at(symboliser, site.address)
+                return site._replace(file=file, line=line, function=function)
         return site
 
     located: RankState = _each_site(state, locate)
     return located
-
-
-def is_cxx_binding(function: str | None) -> bool:
-    """MPI's C++ bindings are inline functions, and not the user's code."""
-    return (function or "").startswith("MPI::")
 
 
 def _each_site(value: Any, change: Callable[[Site], Site]) -> Any:
