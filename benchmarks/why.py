@@ -15,12 +15,14 @@ from collections import Counter
 from pathlib import Path
 from unittest import mock
 
+from timing import measure
+
 sys.path.pop(0)  # there, this file would hide the package of its name
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from mpi_jobs import DEBIAN_MPIS, OPENMPI, PROGRAMS, Job
 from record import applications
-from support import COMMAND, rankscope
+from support import COMMAND, ROOT
 from why.test_hung_jobs import CLASSICS, check_classic
 from why.verdicts import BRIEFLY, ask, settled, start, waits_by_rank
 
@@ -48,13 +50,13 @@ def classic_hangs():
 
 def time_to_verdict():
     program = OPENMPI.compile(PROGRAMS / "pingpong_barrier.c")
-    for size in (4, 16, 64):
+    for size in (4, 64):
         for way, prepared in WAYS.items():
             with start(OPENMPI, program, prepared=prepared, ranks=size, ready=1) as job:
                 settled(lambda: ask(job), "deadlock", "0-1", size)
-                before, began = sum(os.times()[2:4]), time.monotonic()
-                rankscope("why", job.pid, status=3)
-                wall, cpu = time.monotonic() - began, sum(os.times()[2:4]) - before
+                before = sum(os.times()[2:4])
+                wall, *_ = measure([COMMAND, "why", job.pid], ROOT, runs=1, status=3)
+                cpu = sum(os.times()[2:4]) - before
             print(f"{size} ranks, {way}: {wall:.2f} s, of which {cpu:.2f} s on a CPU")
 
 

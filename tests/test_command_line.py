@@ -102,6 +102,18 @@ def test_importing_the_package_loads_none_of_it():
     assert subprocess.check_output([sys.executable, "-c", script]) == b"['rankscope']\n"
 
 
+@pytest.mark.parametrize("name", command_names())
+def test_help_loads_no_compiled_module(name):
+    script = (
+        "import sys; from rankscope.cli._parser import make_parser;"
+        f"make_parser({name!r}).format_help();"
+        "print(*(m.__file__ for n, m in sys.modules.items() if 'rankscope' in n))"
+    )
+    files = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert any(file.endswith(f"/{name}.py") for file in files)
+    assert [file for file in files if file.endswith(".so")] == []
+
+
 def test_every_public_name_can_be_used():
     assert all(callable(getattr(package, name)) for name in package.__all__)
 

@@ -12,11 +12,11 @@ import zlib
 from contextlib import suppress
 from typing import Any
 
-from rankscope import __version__
 from rankscope.binary.elf import ElfFile
 from rankscope.cache import cache_folder
 from rankscope.errors import InputError
 from rankscope.files import StrPath, replacing
+from rankscope.version import __version__
 
 _FORMAT = 1
 _SIZE_LIMIT = 2 << 30  # bytes, beyond which the least recently used entries go

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable
 from rankscope.cli._console import warn
 from rankscope.cli._values import rank_set, seconds
 from rankscope.errors import RankscopeError
-from rankscope.live.hosts import TIMEOUT
-from rankscope.live.jobs import Job, find_job, still_running
-from rankscope.live.problems import Problem
+from rankscope.live import TIMEOUT
+lazy from rankscope.live.jobs import Job, find_job, still_running
+lazy from rankscope.live.problems import Problem
 
 _CLEAR_SCREEN = "\x1b[H\x1b[2J"
 

@@ -13,11 +13,11 @@ import sys
 import time
 lazy import resource
 
-from rankscope import __version__
 from rankscope.binary.options import STEPS, Options, default_jobs
 from rankscope.cli._console import ProgressBar, warn
 from rankscope.cli._values import count
 from rankscope.errors import UsageError
+from rankscope.version import __version__
 lazy from rankscope.binary.names import Canonicaliser, cilk
 lazy from rankscope.binary.structure import recover
 lazy from rankscope.cli import _structure as shared

@@ -12,21 +12,21 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
-from rankscope import __version__
 from rankscope.cli._console import palette
 from rankscope.cli._job import warn_of, watch
 from rankscope.cli._parser import make_parser
 from rankscope.cli._values import rank_set, seconds
 from rankscope.errors import RankscopeError, UnavailableError, UsageError, suggest
-from rankscope.live.jobs import Job, find_job, list_jobs, user_id
-from rankscope.live.model import Stacks
-from rankscope.live.processes import job_processes
-from rankscope.live.signals import parse_signal, signal_ranks
-from rankscope.live.stacks import StackOptions, job_stacks
 from rankscope.ranks import RankSet
 from rankscope.report import padb
+from rankscope.version import __version__
 lazy from rankscope.live.cores import core_stacks
+lazy from rankscope.live.jobs import Job, find_job, list_jobs, user_id
+lazy from rankscope.live.model import Stacks
 lazy from rankscope.live.problems import as_error
+lazy from rankscope.live.processes import job_processes
+lazy from rankscope.live.signals import parse_signal, signal_ranks
+lazy from rankscope.live.stacks import StackOptions, job_stacks
 lazy from rankscope.live.why.diagnosis import diagnose
 lazy from rankscope.live.why.queues import job_queues
 lazy from rankscope.report.queues import padb_deadlock, padb_queues

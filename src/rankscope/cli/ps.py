@@ -11,8 +11,9 @@ import argparse
 from rankscope.cli._console import add_json_option, palette, print_json
 from rankscope.cli._job import add_job_arguments, chosen_job, warn_of
 from rankscope.cli._values import seconds
-from rankscope.live.processes import INTERVAL, job_processes
-from rankscope.report.processes import processes_json, processes_text
+from rankscope.live import CPU_INTERVAL
+lazy from rankscope.live.processes import job_processes
+lazy from rankscope.report.processes import processes_json, processes_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--interval",
         type=seconds,
-        default=INTERVAL,
+        default=CPU_INTERVAL,
         metavar="SECONDS",
         help="how long to measure CPU use for (default: %(default)g)",
     )

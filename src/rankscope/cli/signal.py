@@ -10,7 +10,7 @@ import argparse
 
 from rankscope.cli._console import add_json_option, print_json
 from rankscope.cli._job import add_job_arguments, chosen_job, warn_of
-from rankscope.live.signals import parse_signal, signal_ranks
+lazy from rankscope.live.signals import parse_signal, signal_ranks
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -17,14 +17,14 @@ from rankscope.cli._console import add_json_option, palette
 from rankscope.cli._job import add_job_arguments, chosen_job, warn_of, watch
 from rankscope.cli._values import seconds
 from rankscope.errors import InputError, UsageError
-from rankscope.files import write_text
-from rankscope.live.jobs import Job
-from rankscope.live.model import Stacks
-from rankscope.live.stacks import StackOptions, job_stacks
-from rankscope.report import stacks as report
 from rankscope.report.terminal import PLAIN
+lazy from rankscope.files import write_text
 lazy from rankscope.live.cores import core_stacks
+lazy from rankscope.live.jobs import Job
+lazy from rankscope.live.model import Stacks
 lazy from rankscope.live.saved import dumps, load, save
+lazy from rankscope.live.stacks import StackOptions, job_stacks
+lazy from rankscope.report import stacks as report
 
 _MOST_SAMPLES = 10_000
 _LIVE_ONLY = ("job", "hosts", "watch", "samples")

@@ -15,10 +15,10 @@ import zlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from rankscope import __version__
 from rankscope.errors import RankscopeError
 from rankscope.live import jobs, launchers, procfs, ssh
 from rankscope.ranks import RankSet
+from rankscope.version import __version__
 
 _MARK = b"rankscope-reply "
 _PIECE = 900

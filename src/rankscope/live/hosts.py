@@ -15,6 +15,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from rankscope.errors import InputError, RankscopeError
+from rankscope.live import TIMEOUT
 from rankscope.live.jobs import Job, Rank
 from rankscope.live.problems import Failure, Problem, as_error, grouped
 from rankscope.ranks import RankSet
@@ -22,7 +23,6 @@ lazy from rankscope.live.remote import reach
 
 type Task = Callable[[list[Rank], Any], Any]
 
-TIMEOUT = 15.0
 _ABSENT = Failure(
     "not found",
     "They have exited, have not started, or run on a host that is not known here.\n"

@@ -7,15 +7,14 @@ from typing import Any, NamedTuple
 
 from rankscope.binary.address_space import Modules
 from rankscope.errors import UnavailableError
-from rankscope.live import procfs
-from rankscope.live.hosts import TIMEOUT, gather
+from rankscope.live import CPU_INTERVAL, TIMEOUT, procfs
+from rankscope.live.hosts import gather
 from rankscope.live.jobs import Job, Rank
 from rankscope.live.mpi_calls import CallFinder
 from rankscope.live.problems import Failure, Problem, grouped
 from rankscope.live.snapshot import EXITED, ProcessSnapshot, Snapshotter
 from rankscope.ranks import RankSet
 
-INTERVAL = 0.2
 UNNAMED_CALL = "MPI"
 _LEAST_CPU_GAP, _LEAST_MEMORY_GAP = 0.2, 32 << 20
 
@@ -52,7 +51,7 @@ class ProcessTable(NamedTuple):
 def job_processes(
     job: Job,
     ranks: RankSet | None = None,
-    interval: float = INTERVAL,
+    interval: float = CPU_INTERVAL,
     timeout: float = TIMEOUT,
     calls: bool = True,
 ) -> ProcessTable:

@@ -8,13 +8,13 @@ from typing import Any
 
 from ClusterShell.NodeSet import NodeSet, NodeSetException
 
-from rankscope import __version__
 from rankscope.errors import InputError, RankscopeError
 from rankscope.live import agent, slurm, ssh
 from rankscope.live.hosts import Answer, Task, run_here
 from rankscope.live.jobs import AGENT_VARIABLE, Job, visible_processes
 from rankscope.live.problems import Failure
 from rankscope.ranks import RankSet
+from rankscope.version import __version__
 
 # An agent needs these to start, and to find what we would find.
 _FORWARDED = ("PYTHONPATH", "LD_LIBRARY_PATH", "RANKSCOPE_DEBUG_PATH")

@@ -5,7 +5,8 @@ import signal
 from typing import NamedTuple
 
 from rankscope.errors import UsageError, suggest
-from rankscope.live.hosts import TIMEOUT, gather
+from rankscope.live import TIMEOUT
+from rankscope.live.hosts import gather
 from rankscope.live.jobs import Job, Rank
 from rankscope.live.problems import Failure, Problem, grouped
 from rankscope.ranks import RankSet

@@ -10,10 +10,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from rankscope.binary.address_space import Modules
-from rankscope.live import python_frames
+from rankscope.live import TIMEOUT, python_frames
 from rankscope.live.classify import Classifier, StackOptions
 from rankscope.live.host_tree import merge_hosts
-from rankscope.live.hosts import TIMEOUT, gather
+from rankscope.live.hosts import gather
 from rankscope.live.jobs import Job, Rank
 from rankscope.live.model import MAIN_THREAD, MOVING, STUCK, Stacks
 from rankscope.live.mpi_calls import CallFinder

@@ -11,7 +11,6 @@ import pickle
 from contextlib import suppress
 from pathlib import Path
 
-from rankscope import __version__
 from rankscope.cache import cache_folder
 from rankscope.collectives.planner import RULES_KEY
 from rankscope.collectives.registry import own_algorithms
@@ -20,6 +19,7 @@ from rankscope.predict.scenario import Scenario
 from rankscope.predict.workers import Timing, pack_trace
 from rankscope.sim.simulate import combine_options
 from rankscope.trace.model import Trace
+from rankscope.version import __version__
 
 
 def _digest(*parts: object) -> str:

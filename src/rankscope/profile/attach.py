@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from rankscope.errors import UsageError
-from rankscope.live import hosts, procfs
+from rankscope.live import TIMEOUT, hosts, procfs
 from rankscope.live.jobs import Job, Rank
 from rankscope.live.problems import Failure, as_error, grouped
 from rankscope.profile.attribution import attribute
@@ -25,7 +25,7 @@ def sample_job(
     rate: float = DEFAULT_RATE,
     method: str | None = None,
     ranks: RankSet | None = None,
-    timeout: float = hosts.TIMEOUT,
+    timeout: float = TIMEOUT,
 ) -> Capture:
     """Return the samples of all ranks, or those given, with their children.
 

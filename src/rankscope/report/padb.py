@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator
 
 from rankscope.errors import UsageError, suggest
-from rankscope.live.model import StackClass, Stacks
-from rankscope.live.processes import ProcessTable, RankProcess
 from rankscope.ranks import RankSet
-from rankscope.report.stacks import Labels, tree_lines, variable_lines
 from rankscope.report.terminal import PLAIN, Palette, printable
+lazy from rankscope.live.model import StackClass, Stacks
+lazy from rankscope.live.processes import ProcessTable, RankProcess
+lazy from rankscope.report.stacks import Labels, tree_lines, variable_lines
 
 BY_LINE, COMPRESSED, BY_RANK = "by line", "compressed", "by rank"
 PROC_FORMAT = (

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from rankscope import __version__
 from rankscope.profile import costs
 from rankscope.profile.annotation import AnnotatedFile
 from rankscope.profile.call_paths import CallPath
@@ -17,6 +16,7 @@ from rankscope.profile.trees import Node, hot_path, top_down
 from rankscope.report.scopes import Wording
 from rankscope.report.terminal import printable
 from rankscope.report.tree import Visit
+from rankscope.version import __version__
 
 type Record = dict[str, Any]
 

@@ -10,7 +10,8 @@ Every other one, and every one that could not be read, may yet release the rest.
 
 from collections import defaultdict
 
-from rankscope.live.hosts import TIMEOUT, gather
+from rankscope.live import TIMEOUT
+from rankscope.live.hosts import gather
 from rankscope.live.jobs import Job, still_running
 from rankscope.live.launchers import SLURM
 from rankscope.live.problems import Problem, as_error, grouped

@@ -4,7 +4,8 @@ from collections import defaultdict
 from typing import Literal, NamedTuple
 
 from rankscope.errors import UnavailableError
-from rankscope.live.hosts import TIMEOUT, gather
+from rankscope.live import TIMEOUT
+from rankscope.live.hosts import gather
 from rankscope.live.jobs import Job
 from rankscope.live.problems import Problem
 from rankscope.live.why.plain import from_plain

@@ -5,8 +5,7 @@ import os
 
 from rankscope.errors import InputError, RankscopeError
 from rankscope.files import StrPath, write_text
-from rankscope.live import saved
-from rankscope.live.hosts import TIMEOUT
+from rankscope.live import TIMEOUT, saved
 from rankscope.live.jobs import Job
 from rankscope.live.model import Stacks
 from rankscope.live.stacks import job_stacks
