@@ -56,7 +56,7 @@ def test_options_are_spelt_alike():
 
 
 def test_prose_fits_a_narrow_terminal_and_examples_stay_whole():
-    text = in_terminal("why", "--help", columns=50, NO_COLOR="1")
+    text = in_terminal("why", "--help", columns=50)
     assert max(map(len, text.splitlines())) <= 50
     assert "\n  rankscope why 4711 --save hang.json\n" in text
     findings = in_terminal("explain", HALO, columns=50).split("\n\n")[1]
@@ -93,6 +93,18 @@ def test_a_closed_pipe_is_no_error_to_report():
     done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
     assert (done.returncode, done.stderr) == (141, b"")
+
+
+def test_a_file_that_a_users_algorithm_leaves_open_is_flushed(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from rankscope.collectives import algorithm\n"
+        "log = open('log', 'w')\n"
+        "@algorithm('allreduce')\n"
+        "def noted(comm): log.write('.')\n"
+    )
+    options = "--algorithms", "mine.py", "--cfg", "smpi/allreduce:noted"
+    rankscope("replay", HALO, *options, cwd=tmp_path)
+    assert set((tmp_path / "log").read_text()) == {"."}
 
 
 def test_importing_the_package_loads_none_of_it():

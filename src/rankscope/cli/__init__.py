@@ -5,6 +5,8 @@ declares its options and ``run(args)`` returns its exit status. A command that s
 another tool's flags defines ``main(argv)`` instead. Only the one asked for is imported.
 """
 
+import atexit
+import gc
 import os
 import sys
 
@@ -49,6 +51,10 @@ COMMANDS = {
     },
 }
 
+# Freeing every object at exit takes milliseconds. But that is when mpi4py ends MPI, and
+# when files that a user's algorithms left open are flushed.
+_NEED_TEARDOWN = ("mpi4py", "rankscope.collectives.loading")
+
 
 def command_names() -> list[str]:
     return [name for group in COMMANDS.values() for name in group]
@@ -87,9 +93,8 @@ def _complain(message: str) -> None:
     warn(message)
 
 
-def main(argv: list[str] | None = None) -> int:
+def run(argv: list[str]) -> int:
     """Run one command and return its exit status."""
-    argv = sys.argv[1:] if argv is None else argv
     try:
         status = _dispatch(argv)
         sys.stdout.flush()
@@ -112,4 +117,19 @@ def main(argv: list[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
+    return status
+
+
+def main() -> int:
+    """The whole life of a ``rankscope`` process."""
+    status = None
+
+    @atexit.register  # first, so that it runs last
+    def skip_teardown() -> None:
+        if status is not None and sys.modules.keys().isdisjoint(_NEED_TEARDOWN):
+            sys.stdout.flush()
+            os._exit(status)
+
+    gc.set_threshold(50_000)  # Loading modules makes no garbage.
+    status = run(sys.argv[1:])
     return status

@@ -1,8 +1,6 @@
 """Turn a command's module into its argument parser, and run it."""
 
 import argparse
-import atexit
-import gc
 import importlib
 import io
 import sys
@@ -36,6 +34,7 @@ def make_parser(name: str) -> argparse.ArgumentParser:
         description=command.__doc__,
         formatter_class=_Formatter,
         allow_abbrev=False,
+        color=False,  # loading it would double the time of --help
     )
     command.add_arguments(parser)
     return parser
@@ -57,9 +56,6 @@ def run_command(name: str, argv: list[str]) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # File and symbol names are bytes, and need not be valid in any encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
-    # Loading modules makes no garbage, and at exit there is no point in finding any.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
     command = load_command(name)
     if hasattr(command, "main"):
         return int(command.main(argv))

@@ -21,11 +21,11 @@ from rankscope.cli._replay_options import TRACE_HELP, add_replay_options, replay
 lazy from rankscope.predict.scenario import replay
 lazy from rankscope.predict.together import (
     JobSpec,
-    is_description,
     read_description,
     replay_together,
 )
 lazy from rankscope.report.replay import replay_text, together_json, together_text
+lazy from rankscope.trace.text import is_description
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

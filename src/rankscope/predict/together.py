@@ -16,7 +16,6 @@ from rankscope.predict.scenario import (
 )
 from rankscope.sim.simulate import Job, Progress, ReplayResult, simulate
 from rankscope.trace.model import Trace
-from rankscope.trace.parser import ACTION_NAMES
 from rankscope.trace.sources import TraceFile, find_listed
 from rankscope.units import parse_time
 
@@ -51,17 +50,6 @@ class JobOutcome(NamedTuple):
     def slowdown(self) -> float:
         """How many times longer it runs beside the others."""
         return self.duration / self.duration_alone if self.duration_alone else 1.0
-
-
-def is_description(path: str) -> bool:
-    """Tell SimGrid's ``replay_multiple`` file by the trace on its first line."""
-    if not os.path.isfile(path):
-        return False
-    _, line = next(TraceFile(path).lines(), (0, b""))
-    fields = os.fsdecode(line).split()
-    if len(fields) < 4 or not fields[2].isdecimal() or fields[1] in ACTION_NAMES:
-        return False
-    return find_listed(fields[1], path) is not None or "." in fields[1]
 
 
 def read_description(path: StrPath) -> list[JobSpec]:

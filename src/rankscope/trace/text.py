@@ -10,9 +10,9 @@ from rankscope.trace.collective import Collective
 from rankscope.trace.dialects import CURRENT, DIALECTS, LEGACY, PIDS, Dialect
 from rankscope.trace.evidence import Evidence, WrongDialect
 from rankscope.trace.model import Site, Trace
-from rankscope.trace.parser import Parser, RankText, resolve_collectives
+from rankscope.trace.parser import ACTION_NAMES, Parser, RankText, resolve_collectives
 from rankscope.trace.slots import assign_slots, count_waits_to_come
-from rankscope.trace.sources import TraceFile, find_files
+from rankscope.trace.sources import TraceFile, find_files, find_listed
 from rankscope.units import counted
 
 
@@ -48,6 +48,17 @@ def read_text_trace(path: StrPath, dialect: str | None = None) -> Trace:
         texts, [CURRENT, PIDS] if found is CURRENT and not chosen else [found]
     )
     return trace
+
+
+def is_description(path: str) -> bool:
+    """Tell SimGrid's ``replay_multiple`` file by the trace on its first line."""
+    if not os.path.isfile(path):
+        return False
+    _, line = next(TraceFile(path).lines(), (0, b""))
+    fields = os.fsdecode(line).split()
+    if len(fields) < 4 or not fields[2].isdecimal() or fields[1] in ACTION_NAMES:
+        return False
+    return find_listed(fields[1], path) is not None or "." in fields[1]
 
 
 def _parse(files: list[TraceFile], chosen: Dialect | None) -> tuple[Parser, Dialect]:
