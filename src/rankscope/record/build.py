@@ -11,7 +11,7 @@ lazy from concurrent.futures import ThreadPoolExecutor
 
 from rankscope.cache import cache_folder
 from rankscope.errors import UnavailableError
-lazy from rankscope.record.generate import entry_point_source
+lazy from rankscope.record.generate import entry_point_source, frequent_entry_points
 
 LIBRARY_NAME = "librankscope.so"
 CORE = Path(__file__).with_name("preload")
@@ -66,6 +66,7 @@ def build_library(library: Path, flags: tuple[str, ...] = ()) -> None:
     compiler = [*find_compiler(), *_FLAGS, *flags]
     # The core is one translation unit, so that the path of a call is inlined.
     core = "".join(f'#include "{path.name}"\n' for path in sorted(CORE.glob("*.c")))
+    core += frequent_entry_points()
     units = {"core": ("-O2", core), "entries": ("-O1", entry_point_source())}
     library.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=library.parent) as folder:

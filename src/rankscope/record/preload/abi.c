@@ -54,8 +54,9 @@ static int take_nth_module(struct dl_phdr_info *module, size_t size, void *conte
 
 bool is_ours(const void *address)
 {
-    Dl_info theirs, ours;
-    return dladdr(address, &theirs) && dladdr(&abi, &ours) && theirs.dli_fbase == ours.dli_fbase;
+    /* The linker defines these. dladdr would search a symbol table for each address. */
+    __attribute__((visibility("hidden"))) extern const char __ehdr_start[], _end[];
+    return (word)__ehdr_start <= (word)address && (word)address < (word)_end;
 }
 
 /* Modules are opened one by one, since the loader's list is locked while it is walked. */

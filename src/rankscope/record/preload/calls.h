@@ -12,9 +12,12 @@
 
 typedef uintptr_t word;
 
-/* The path of a common call is inlined whole, except for what is rare. */
+/* The path of a common call is inlined whole. What stays out of line takes its `struct call`
+ * by value, so that the original can live in registers. */
 #define ALL_INLINED __attribute__((flatten))
+#define ALWAYS_INLINED inline __attribute__((always_inline, flatten))
 #define OUT_OF_LINE __attribute__((noinline))
+#define RARE __attribute__((noinline, cold))
 
 #define PARAMETERS                                                                                 \
     word a, word b, word c, word d, word e, word f, word g, word h, word i, word j, word k,        \
@@ -54,11 +57,11 @@ enum role {
 enum form { BLOCKING, IMMEDIATE, PERSISTENT, POLLING };
 
 struct call;
+typedef void (*hook)(struct call *);
 
 /* What to do around the calls of one kind. Either function may be missing. */
 struct family {
-    void (*before)(struct call *);
-    void (*after)(struct call *);
+    hook before, after;
 };
 
 /* One row of the table of calls. */
@@ -93,5 +96,4 @@ int intercept_fortran(struct entry *entry, void *return_address, word *arguments
         word arguments[] = {0, a, b, c, d, e, f, g, h, i, j, k, l, m, n};                          \
         return handler(&entry, __builtin_return_address(0), arguments);                            \
     }
-#define C_ENTRY(name, row) ENTRY(name, &row, intercept)
 #define FORTRAN_ENTRY(name) ENTRY(name, 0, intercept_fortran)

@@ -22,7 +22,7 @@ static inline uint32_t *channel_link(uint32_t communicator, int peer, int tag)
     return link;
 }
 
-static OUT_OF_LINE uint32_t add_channel(const struct operation *operation, uint32_t *link)
+static RARE uint32_t add_channel(const struct operation *operation, uint32_t *link)
 {
     int tag = operation->tag;
     uint32_t *shared = channel_link(operation->communicator, operation->peer, ANY_TAG);
@@ -56,7 +56,7 @@ struct channel *find_channel(const struct operation *operation)
     return &state->channels[*link ?: add_channel(operation, link)];
 }
 
-OUT_OF_LINE void remove_channels(struct communicator *communicator)
+RARE void remove_channels(struct communicator *communicator)
 {
     while (communicator->first_channel) {
         uint32_t index = communicator->first_channel;

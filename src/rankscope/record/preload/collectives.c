@@ -111,8 +111,9 @@ void log_barrier(const struct communicator *communicator, uint32_t slot)
         log_pattern(communicator, slot, PATTERN_BARRIER);
 }
 
-static OUT_OF_LINE void log_collective(const struct call *call)
+static OUT_OF_LINE void log_collective(struct call copy)
 {
+    const struct call *call = &copy;
     const struct communicator *communicator = call->communicator;
     enum pattern pattern = call->signature->variant;
     uint32_t slot = request_slot(call), size = communicator->local.size;
@@ -132,7 +133,7 @@ static OUT_OF_LINE void log_collective(const struct call *call)
     }
 }
 
-static ALL_INLINED void before_collective(struct call *call)
+static ALWAYS_INLINED void before_collective(struct call *call)
 {
     int root = NULL_PEER;
     if (has(call, ROOT) && !call->communicator->remote.size)
@@ -140,10 +141,10 @@ static ALL_INLINED void before_collective(struct call *call)
     call->operation = open_operation(call, COLLECTING, root, 0, 0);
 }
 
-static ALL_INLINED void after_collective(struct call *call)
+static ALWAYS_INLINED void after_collective(struct call *call)
 {
     if (is_recording && !call->error)
-        log_collective(call);
+        log_collective(*call);
     settle_operation(call);
 }
 

@@ -112,7 +112,7 @@ static struct communicator *add_communicator(word handle, struct communicator de
     return &state->communicators[index];
 }
 
-static OUT_OF_LINE struct communicator *add_orphan(word handle, uint32_t site, const char *name)
+static RARE struct communicator *add_orphan(word handle, uint32_t site, const char *name)
 {
     struct communicator described = describe_members(handle);
     described.identity = identify_orphan(&described);

@@ -17,7 +17,7 @@ static pthread_key_t thread_key; /* only for its destructor */
 static atomic_bool is_observing;
 static int threads_inside;
 
-OUT_OF_LINE void complain(const char *format, ...)
+RARE void complain(const char *format, ...)
 {
     char message[1024];
     va_list values;
@@ -37,7 +37,7 @@ static void forget_thread(void *data)
     *thread = (struct thread){0};
 }
 
-static OUT_OF_LINE void add_caller(struct thread *thread)
+static RARE void add_caller(struct thread *thread)
 {
     begin_update();
     uint32_t index = 1, used = state->tables[CALLERS].used;
@@ -73,7 +73,7 @@ void stop_observing(enum phase phase)
     state->phase = phase;
 }
 
-OUT_OF_LINE void give_up(const char *reason)
+RARE void give_up(const char *reason)
 {
     if (!is_observing)
         return;
@@ -101,7 +101,7 @@ void demand_status(struct call *call, void *spare)
 }
 
 /* Polls change nothing until they succeed, so a spinning rank can be read at leisure. */
-static inline void enter(struct call *call, struct entry *entry, void *return_address)
+static inline void enter(struct call *call, hook before, struct entry *entry, void *return_address)
 {
     const struct signature *signature = call->signature;
     lock_library();
@@ -119,21 +119,21 @@ static inline void enter(struct call *call, struct entry *entry, void *return_ad
     }
     if (has(call, COMM))
         call->communicator = find_communicator(as_handle(argument(call, COMM)));
-    if (signature->family->before)
-        signature->family->before(call);
+    if (before)
+        before(call);
     threads_inside++;
     end_update();
     unlock_library();
 }
 
-static inline void leave(struct call *call)
+static inline void leave(struct call *call, hook after)
 {
     lock_library();
     if (is_observing) {
         if (call->signature->form != POLLING)
             begin_update();
-        if (call->signature->family->after)
-            call->signature->family->after(call);
+        if (after)
+            after(call);
         if (call->error)
             log_omission(OMIT_FAILED);
         if (--threads_inside > 0 && !call->is_fruitless)
@@ -149,14 +149,14 @@ static inline void leave(struct call *call)
     unlock_library();
 }
 
-static OUT_OF_LINE bool find_hidden_definition(struct entry *entry)
+static RARE bool find_hidden_definition(struct entry *entry)
 {
     if (!(entry->hidden = find_hidden_symbol(entry->symbol)))
         complain("the program calls %s, which its MPI does not have", entry->symbol);
     return entry->hidden;
 }
 
-static OUT_OF_LINE bool starts_observing(const struct signature *signature)
+static RARE bool starts_observing(const struct signature *signature)
 {
     static pthread_once_t first_call = PTHREAD_ONCE_INIT;
     pthread_once(&first_call, retract_missing_calls);
@@ -170,7 +170,7 @@ static OUT_OF_LINE bool starts_observing(const struct signature *signature)
 
 /* A nested call is deeper in the stack. One that is not shows that the last call never
  * returned, and what is published would show the rank stuck in it for ever. */
-static OUT_OF_LINE void note_escape(void)
+static RARE void note_escape(void)
 {
     lock_library();
     give_up("an exception or a jump left an MPI call");
@@ -183,24 +183,40 @@ static inline int pass_on(const struct entry *entry, const word *a)
                          a[13], a[14]);
 }
 
-ALL_INLINED int intercept(struct entry *entry, void *return_address, word *arguments)
+static inline int intercept_as(const struct signature *signature, struct family family,
+                               struct entry *entry, void *return_address, word *arguments)
 {
     if (!entry->hidden && !find_hidden_definition(entry))
         return MPI_FAILURE;
     struct thread *thread = &this_thread;
     if (thread->current && (word)arguments >= (word)thread->current)
         note_escape();
-    if (thread->current || !(is_observing || starts_observing(entry->signature)))
+    if (thread->current || !(is_observing || starts_observing(signature)))
         return pass_on(entry, arguments);
 
-    struct call call = {.signature = entry->signature, .arguments = arguments, .thread = thread};
+    struct call call = {.signature = signature, .arguments = arguments, .thread = thread};
     thread->current = arguments;
-    enter(&call, entry, thread->fortran_return_address ?: return_address);
+    enter(&call, family.before, entry, thread->fortran_return_address ?: return_address);
     call.error = pass_on(entry, arguments);
-    leave(&call);
+    leave(&call, family.after);
     thread->current = NULL;
     return call.error;
 }
+
+ALL_INLINED int intercept(struct entry *entry, void *return_address, word *arguments)
+{
+    const struct signature *row = entry->signature;
+    return intercept_as(row, *row->family, entry, return_address, arguments);
+}
+
+/* A copy of the whole path for one row of the table, with all that the row says folded in. */
+#define SPECIALISED(row, family_name)                                                              \
+    static ALL_INLINED OUT_OF_LINE int intercept_##row(struct entry *entry, void *return_address,  \
+                                                       word *arguments)                            \
+    {                                                                                              \
+        struct family family = {before_##family_name, after_##family_name};                        \
+        return intercept_as(&row, family, entry, return_address, arguments);                       \
+    }
 
 /* The binding goes on to call MPI_X or PMPI_X, where the call is noted, once. */
 int intercept_fortran(struct entry *entry, void *return_address, word *arguments)

@@ -37,7 +37,7 @@ static struct {
     int64_t next_flush;
 } journal;
 
-static OUT_OF_LINE bool grow_steps(void)
+static RARE bool grow_steps(void)
 {
     size_t capacity = 2 * journal.capacity + 256;
     uint8_t *steps = realloc(journal.steps, capacity);

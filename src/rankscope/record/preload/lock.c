@@ -27,7 +27,7 @@ void expect_threads(void)
     has_favourite = is_favoured = run_membarrier(REGISTER_FOR_BARRIERS) == 0;
 }
 
-static OUT_OF_LINE void end_favour(void)
+static RARE void end_favour(void)
 {
     has_favourite = false;
     run_membarrier(EXPEDITED_BARRIER);

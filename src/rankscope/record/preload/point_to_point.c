@@ -2,7 +2,8 @@
 #include "core.h"
 #include "journal.h"
 
-static int64_t message_bytes(const struct call *call, enum role count_role, enum role type)
+static ALWAYS_INLINED int64_t message_bytes(const struct call *call, enum role count_role,
+                                            enum role type)
 {
     int64_t count = count_argument(call, count_role);
     return count > 0 ? count * type_size(as_handle(argument(call, type))) : 0;
@@ -36,7 +37,7 @@ static void log_operation(enum step step, const struct operation *operation, uin
                       });
 }
 
-static ALL_INLINED void before_transfer(struct call *call)
+static ALWAYS_INLINED void before_transfer(struct call *call)
 {
     if (has(call, DESTINATION))
         call->operation = open_operation(call, SENDING, peer_argument(call, DESTINATION),
@@ -61,8 +62,9 @@ static bool mirrors(const struct operation *receive, const struct operation *sen
            receive->peer != OUTSIDER && send->peer != OUTSIDER;
 }
 
-static OUT_OF_LINE void log_transfer(const struct call *call)
+static OUT_OF_LINE void log_transfer(struct call copy)
 {
+    const struct call *call = &copy;
     const struct operation *first = call->operation, *twin = twin_of(first);
     uint32_t slot = twin ? slot_of(first) : request_slot(call);
     if (first->is_persistent)
@@ -76,7 +78,7 @@ static OUT_OF_LINE void log_transfer(const struct call *call)
         log_slot(STEP_WAIT, slot);
 }
 
-static ALL_INLINED void after_transfer(struct call *call)
+static ALWAYS_INLINED void after_transfer(struct call *call)
 {
     if (has(call, STATUS) && !call->error) {
         struct operation *receive = twin_of(call->operation) ?: call->operation;
@@ -84,7 +86,7 @@ static ALL_INLINED void after_transfer(struct call *call)
         count_as_received(receive);
     }
     if (is_recording && !call->error)
-        log_transfer(call);
+        log_transfer(*call);
     settle_operation(call);
 }
 
@@ -94,7 +96,7 @@ static void open_probe(struct call *call)
         open_operation(call, PROBING, peer_argument(call, SOURCE), receive_tag(call), 0);
 }
 
-static void before_probing(struct call *call)
+static ALWAYS_INLINED void before_probing(struct call *call)
 {
     if (call->signature->form == BLOCKING)
         open_probe(call);
@@ -136,7 +138,7 @@ static void take_matched_message(struct call *call)
     name_operation(operation, pointer_argument(call, MESSAGE));
 }
 
-static void after_probing(struct call *call)
+static ALWAYS_INLINED void after_probing(struct call *call)
 {
     if (call->signature->form == POLLING) {
         if (call->error)

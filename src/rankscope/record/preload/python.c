@@ -120,7 +120,7 @@ static bool runs(object *frame, word code)
     return (word)own == code;
 }
 
-static OUT_OF_LINE uint32_t ask_interpreter(uint32_t native_site, word code, uint64_t key)
+static RARE uint32_t ask_interpreter(uint32_t native_site, word code, uint64_t key)
 {
     /* A thread that holds the interpreter may be waiting for the library. */
     end_update();

@@ -36,7 +36,7 @@ static bool was_cancelled(const struct operation *operation, const void *status)
     return answer;
 }
 
-static OUT_OF_LINE void withdraw(const struct operation *operation)
+static RARE void withdraw(const struct operation *operation)
 {
     if (operation->kind == SENDING)
         find_channel(operation)->sent--;
@@ -79,7 +79,7 @@ static void set_waiter(struct operation *operation, uint16_t waiter)
 
 /* Requests are looked up beforehand, since MPI overwrites the handles of those that
  * end. */
-static ALL_INLINED void before_completion(struct call *call)
+static ALWAYS_INLINED void before_completion(struct call *call)
 {
     int count = request_count(call);
     call->awaited = scratch_memory(call, count * (sizeof *call->awaited + abi.status_size));
@@ -138,8 +138,9 @@ static bool end_reported_requests(struct call *call, int count)
 }
 
 /* After an error only the handles can be trusted: those that are null have ended. */
-static OUT_OF_LINE void end_failed_requests(struct call *call, int count)
+static RARE void end_failed_requests(struct call copy, int count)
 {
+    struct call *call = &copy;
     begin_update();
     state->has_lost_count = true;
     for (int i = 0; i < count; i++) {
@@ -175,11 +176,11 @@ static void note_as_polled(struct operation *operation, const struct call *call)
     }
 }
 
-static ALL_INLINED void after_completion(struct call *call)
+static ALWAYS_INLINED void after_completion(struct call *call)
 {
     int count = request_count(call);
     if (call->error)
-        end_failed_requests(call, count);
+        end_failed_requests(*call, count);
     else if (!end_reported_requests(call, count) && call->signature->form == POLLING)
         note_fruitless_poll(call);
 

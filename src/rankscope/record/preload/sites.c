@@ -75,7 +75,7 @@ uint32_t add_site(struct site site)
     return index;
 }
 
-static OUT_OF_LINE uint32_t add_native_site(const char *call, word address)
+static RARE uint32_t add_native_site(const char *call, word address)
 {
     struct module_search search = {.address = address};
     char resolved[PATH_MAX];
