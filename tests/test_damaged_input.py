@@ -47,7 +47,7 @@ def check_outcomes(damage, *commands, rounds=150):
     for seed in range(rounds):
         rng = random.Random(seed)
         damage(rng)
-        status = cli.run(rng.choice(commands).split())
+        status = cli.execute(rng.choice(commands).split())
         assert status in (0, 1, 3), seed
         refusals += status == 1
     assert 0 < refusals < rounds
@@ -99,7 +99,7 @@ def test_a_verdict_on_a_rank_that_the_job_lacks(rank, capsys):
     document = json.loads((TESTS / "why" / "verdict-1.json").read_text())
     document["why"]["verdict"]["waits"][0]["rank"] = rank
     Path("input").write_text(json.dumps(document))
-    assert cli.run(["why", "--load", "input"]) == 1
+    assert cli.execute(["why", "--load", "input"]) == 1
     assert "is not one of the job's" in capsys.readouterr().err
 
 

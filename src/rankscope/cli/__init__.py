@@ -93,7 +93,7 @@ def _complain(message: str) -> None:
     warn(message)
 
 
-def run(argv: list[str]) -> int:
+def execute(argv: list[str]) -> int:
     """Run one command and return its exit status."""
     try:
         status = _dispatch(argv)
@@ -131,5 +131,5 @@ def main() -> int:
             os._exit(status)
 
     gc.set_threshold(50_000)  # Loading modules makes no garbage.
-    status = run(sys.argv[1:])
+    status = execute(sys.argv[1:])
     return status
