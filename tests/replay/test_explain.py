@@ -291,3 +291,21 @@ def test_times_past_single_precision_are_explained():
     factor = "--cfg=smpi/lat-factor:0:2;1000:1e100"
     document = rankscope_json("explain", case / "trace.txt", *machine, factor)
     assert document["simulated_time"] == pytest.approx(3.3e97)
+
+
+@pytest.mark.parametrize("size", [4, 40])
+def test_one_long_hiccup_does_not_take_the_blame_from_a_slow_rank(tmp_path, size):
+    def program(rank):
+        for step in range(3 * size):
+            hiccup = 6 * (rank == 2 and step == 3) + 1.5 * (rank == step)
+            yield action.COMPUTE, {"amount": 1 + (rank == 1) + hiccup, "site": 1}
+            yield action.COLLECTIVE, {"site": 2}
+
+    programs = [list(program(rank)) for rank in range(size)]
+    trace = built(*programs, is_timed=True, collectives=[Collective("barrier")])
+    result = explained(tmp_path, trace, cluster(radical=f"1-{size}"))
+    assert (result.critical_path[0].kind, result.critical_path[0].rank) == (
+        "compute",
+        1,
+    )
+    assert (result.waits[0].kind, result.waits[0].peer) == ("imbalance", 1)

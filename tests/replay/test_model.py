@@ -26,7 +26,7 @@ def built(*programs, collectives=(), communicators=(), **fields):
     made = [Program() for _ in programs]
     for program, actions in zip(made, programs, strict=True):
         for site, (kind, values) in enumerate(actions, 1):
-            program.add(kind, site=site, **values)
+            program.add(kind, **{"site": site} | values)
     groups = [range(len(made)), *communicators]
     return Trace(
         made, [*collectives], groups, lambda _, site: Site("a.c", site), **fields

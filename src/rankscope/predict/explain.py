@@ -135,14 +135,12 @@ def _costs(tally: Tally, trace: Trace, loops: _LoopFinder) -> list[Cost]:
     costs, left_out = [], tally.totals()
     noise = 1e-12 * sum(left_out.values())
     for charge in tally.places():
-        site = trace.locate(charge.rank, charge.site)
+        rank, peer = charge.ranks()
+        site = trace.locate(rank, charge.site)
         kind, call = CAUSES[charge.cause], CALL_NAMES[charge.call]
         left_out[kind, call] -= charge.seconds
-        peer = charge.peer if charge.peer >= 0 else None
         call = site.call or call
-        costs.append(
-            Cost(kind, charge.seconds, call, site, charge.rank, peer, loops(site))
-        )
+        costs.append(Cost(kind, charge.seconds, call, site, rank, peer, loops(site)))
     rest = [Cost(kind, left, call) for (kind, call), left in left_out.items()]
     return costs + [cost for cost in rest if cost.seconds > noise]
 

@@ -26,9 +26,9 @@ class Cost(NamedTuple):
     call: str
     site: Site = Site(None, None)
     rank: int | None = None
-    """The rank with the longest spell of it."""
+    """The rank that has most of it or, for a wait, one that waits long for ``peer``."""
     peer: int | None = None
-    """Whom that rank then waited for."""
+    """The rank that is waited for most."""
     loops: tuple[Loop, ...] = ()
     """Around the call, outermost first. Only a recording with samples knows them."""
 

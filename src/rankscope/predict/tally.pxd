@@ -19,11 +19,24 @@ cdef struct Place:
     int call  # indexes process.CALL_NAMES
 
 
+cdef enum:
+    SUSPECTS = 8
+
+
+cdef struct Suspect:  # a rank that is waited for, or else one that spends time itself
+    int rank
+    double seconds
+    int waiter  # in its longest spell; -1 if nobody waits
+    double longest
+
+
 @cython.final
 cdef class Charge:
-    cdef readonly int cause, rank, site, call, peer
+    cdef readonly int cause, site, call
     cdef readonly double seconds
-    cdef double largest
+    cdef Suspect[SUSPECTS] suspects
+
+    cdef void add(self, int rank, int peer, double seconds) noexcept
 
 
 @cython.final

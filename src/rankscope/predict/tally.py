@@ -2,9 +2,10 @@
 """Add up seconds by cause: for each MPI call, and for the places that cost most."""
 
 from array import array
+from typing import TYPE_CHECKING
 
 import cython
-from cython.cimports.rankscope.predict.tally import Place
+from cython.cimports.rankscope.predict.tally import SUSPECTS, Place, Suspect
 
 from rankscope.sim.process import CALL_NAMES
 
@@ -25,12 +26,44 @@ KEPT_PLACES = cython.declare(cython.int, 500)
 
 
 class Charge:
-    """One cause at one place. ``rank`` and ``peer`` are those of its longest spell."""
+    """One cause at one place, and the rank that accounts for most of it.
+
+    That rank is found by the Space-Saving algorithm, which keeps a few counters and is
+    sure to keep any rank that has more than an eighth of the time.
+    """
+
+    if TYPE_CHECKING:
+        suspects: list[Suspect]
 
     def __init__(self, cause: cython.int, site: cython.int, call: cython.int) -> None:
         self.cause, self.site, self.call = cause, site, call
-        self.rank = self.peer = -1
-        self.seconds = self.largest = 0.0
+        self.seconds = 0.0
+
+    def add(
+        self, rank: cython.int, peer: cython.int, seconds: cython.double
+    ) -> cython.void:
+        self.seconds += seconds
+        culprit = rank if peer < 0 else peer
+        suspect = cython.address(self.suspects[0])
+        for index in range(SUSPECTS):
+            other = cython.address(self.suspects[index])
+            if other.rank == culprit:
+                suspect = other
+                break
+            if other.seconds < suspect.seconds:
+                suspect = other
+        suspect.seconds += seconds
+        if suspect.rank != culprit or seconds > suspect.longest:
+            suspect.rank, suspect.longest = culprit, seconds
+            suspect.waiter = -1 if peer < 0 else rank
+
+    def ranks(self) -> tuple[int, int | None]:
+        """Return a rank that spends the time, and whom it waits for."""
+        main = self.suspects[0]
+        for index in range(SUSPECTS):
+            if self.suspects[index].seconds > main.seconds:
+                main = self.suspects[index]
+        return (main.rank, None) if main.waiter < 0 else (main.waiter, main.rank)
 
 
 def _seconds(item: tuple[int, Charge]) -> float:
@@ -60,9 +93,7 @@ class Tally:
         charge: Charge | None = self.charges.get(key)
         if charge is None:
             charge = self.charges[key] = Charge(cause, place.site, place.call)
-        charge.seconds += seconds
-        if seconds > charge.largest:
-            charge.largest, charge.rank, charge.peer = seconds, place.rank, peer
+        charge.add(place.rank, peer, seconds)
         if not self.ranks_share_sites and len(self.charges) > 2 * KEPT_PLACES:
             self.prune()
         return 0
