@@ -36,6 +36,13 @@ unsigned ucp_worker_progress(void *worker)
     return events;
 }
 
+/* Over TCP, MPICH 4.0 often hangs in MPI_Finalize, with or without rankscope: this waits
+ * for a peer that is already in the launcher's barrier (pmodels/mpich#6596). */
+void *ucp_disconnect_nb(void *endpoint)
+{
+    return NULL;
+}
+
 /* Open MPI's start-up polls every 100 us, which keeps a hundred ranks from starting. */
 int usleep(unsigned microseconds)
 {

@@ -160,7 +160,8 @@ def on_hosts(cluster, mpi, slots):
 
 def record_on(cluster, folder, mpi, launcher):
     command = "record", "-o", folder, "--", *launcher, mpi.compile(TIMING), 5
-    done = cluster.rankscope(*command, env=mpi.environment())
+    env = mpi.environment(quiet=mpi is MPICH)  # which then cannot hang at its end
+    done = cluster.rankscope(*command, env=env)
     assert done.stderr.count("rankscope: ") == 1, done.stderr
     assert "environment variable" not in done.stderr
     contents = read_streams(folder)
