@@ -2,12 +2,14 @@
 
 import fcntl
 import os
+import pkgutil
 import pty
 import struct
 import subprocess
 import sys
 import termios
 from contextlib import suppress
+from importlib import import_module
 
 import pytest
 from support import COMMAND, ROOT, rankscope, rankscope_json, require_program
@@ -124,6 +126,16 @@ def test_help_loads_no_compiled_module(name):
     files = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert any(file.endswith(f"/{name}.py") for file in files)
     assert [file for file in files if file.endswith(".so")] == []
+
+
+def test_every_lazy_import_resolves():
+    found = pkgutil.walk_packages(package.__path__, "rankscope.")
+    modules = [import_module(x.name) for x in found if x.name != "rankscope.__main__"]
+    assert len(modules) > 300
+    for module in modules:
+        # Importing mpi4py's executor would start MPI in this process.
+        for name in vars(module).keys() - {"MPICommExecutor"}:
+            getattr(module, name)
 
 
 def test_every_public_name_can_be_used():
