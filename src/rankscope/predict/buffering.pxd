@@ -30,7 +30,7 @@ cdef struct Rank:
     Slot* used  # since the last wait for all
     size_t slot_count
     long visit
-    bint takes_any_source
+    bint takes_any_source, takes_any_tag
 
 
 @cython.final
@@ -50,7 +50,7 @@ cdef class Rehearsal:
     cdef bint wait(self, Rank* rank, Slot* slot, bint for_all) noexcept
     cdef bint wait_for_all(self, Rank* rank) noexcept
     cdef Request* start(self, int number, Action* action) except NULL
-    cdef Queue* queue_of(self, int source, int target, bint of_sends) noexcept
+    cdef Queue* queue_of(self, Request* request, bint of_sends) noexcept
     cdef int post(self, Request* request) except -1
     cdef int enter(self, Request* request) except -1
     cdef int complete(self, Request* request) except -1

@@ -91,7 +91,8 @@ class Rehearsal:
         self.entered: dict[tuple[int, int], int] = {}  # by communicator and rank
         # The addresses of the requests of each collective, by rank.
         self.gathering: dict[tuple[int, int], dict[int, int]] = {}
-        self.mask = (32 << trace.size.bit_length()) - 1
+        queues = max(32 * trace.size, max(map(len, trace.programs)) // 8)
+        self.mask = (1 << min(queues.bit_length(), 23)) - 1
         memory = self.allocate((self.mask + 1) * cython.sizeof(Queue))
         self.unmatched = cython.cast(cython.pointer[Queue], memory)
         memory = self.allocate(self.size * cython.sizeof(Rank))
@@ -104,6 +105,7 @@ class Rehearsal:
             for index in range(program.length):
                 highest = max(highest, program.actions[index].slot)
                 rank.takes_any_source |= program.actions[index].peer == ANY
+                rank.takes_any_tag |= program.actions[index].tag == ANY
             rank.slot_count = min(highest, program.length + 4096) + 3
             memory = self.allocate(rank.slot_count * cython.sizeof(Slot))
             rank.slots = cython.cast(cython.pointer[Slot], memory)
@@ -220,19 +222,23 @@ class Rehearsal:
     # Matching
 
     def queue_of(
-        self, source: cython.int, target: cython.int, of_sends: cython.bint
+        self, request: cython.pointer[Request], of_sends: cython.bint
     ) -> cython.pointer[Queue]:
-        """Pairs of ranks share queues by a hash. A wildcard needs one for all."""
-        pair: cython.size_t = 0 if self.ranks[target].takes_any_source else source
-        pair = (pair << 20 | target) * cython.cast(cython.size_t, 0x9E3779B97F4A7C15)
-        return self.unmatched + ((pair >> 32 << 1 | of_sends) & self.mask)
+        """Envelopes share queues by a hash of what the receiver always names."""
+        is_send: cython.bint = request.action.kind in (SEND, ISEND)
+        source: cython.int = request.rank if is_send else request.action.peer
+        target: cython.int = request.action.peer if is_send else request.rank
+        key: cython.size_t = (
+            0 if self.ranks[target].takes_any_tag else request.action.tag
+        )
+        key = key << 20 | (0 if self.ranks[target].takes_any_source else source)
+        key = (key << 20 | target) * cython.cast(cython.size_t, 0x9E3779B97F4A7C15)
+        return self.unmatched + ((key >> 42 << 1 | of_sends) & self.mask)
 
     def post(self, request: cython.pointer[Request]) -> cython.int:
         """Match a send, a receive or a probe with the oldest that fits, or queue it."""
         is_send: cython.bint = request.action.kind in (SEND, ISEND)
-        source: cython.int = request.rank if is_send else request.action.peer
-        target: cython.int = request.action.peer if is_send else request.rank
-        others = self.queue_of(source, target, not is_send)
+        others = self.queue_of(request, not is_send)
         previous: cython.pointer[Request] = cython.NULL
         other = others.first
         while other:
@@ -256,7 +262,7 @@ class Rehearsal:
             if takes or not is_send:
                 return 0
             other = following  # that was a probe, and the send goes on looking
-        _append(self.queue_of(source, target, is_send), UNMATCHED, request)
+        _append(self.queue_of(request, is_send), UNMATCHED, request)
         return 0
 
     def enter(self, request: cython.pointer[Request]) -> cython.int:

@@ -9,6 +9,7 @@ ctypedef unsigned char Flag
 
 cdef enum:
     RECENT = 37  # a prime, so that a grid's neighbours seldom collide
+    LONG_WALK = 64  # requests passed over, after which a channel is indexed
 
 
 @cython.final
@@ -21,26 +22,40 @@ cdef class Request(Task):
     cdef long order
     cdef object cause
     cdef readonly int peer, tag, site
+    cdef int sender
     cdef signed char datatype
     cdef readonly Flag is_send, is_awaited
     cdef Flag is_detached, is_eager, is_draining, has_arrived, is_done, is_spent
 
 
 @cython.final
+cdef class Index:
+    cdef dict queues
+
+    cdef tuple keys(self, Request request)
+    cdef void add(self, Request request) except *
+    cdef void remove(self, Request request) except *
+    cdef Request oldest(self, bint is_send, long long context, int tag)
+    cdef Request search(self, Request other)
+    cdef list[Request] requests(self)
+
+
+@cython.final
 cdef class Channel:
     cdef Request first, last
+    cdef Index index
     cdef int sender, send_count, receive_count
     cdef Route route
 
-    cdef void append(self, Request request) noexcept
+    cdef void append(self, Request request) except *
     cdef Request search(self, Request other, bint removes)
-    cdef void remove(self, Request request, Request previous) noexcept
+    cdef void remove(self, Request request, Request previous) except *
     cdef list[Request] requests(self)
 
 
 @cython.final
 cdef class Mailbox:
-    cdef object arrivals
+    cdef Index arrivals
     cdef dict[object, Channel] channels
     cdef Channel wildcards
     cdef void* recent[RECENT]  # borrowed from the dict, and much faster than it

@@ -10,7 +10,7 @@ from collections import OrderedDict
 from typing import TYPE_CHECKING, Any
 
 import cython
-from cython.cimports.rankscope.sim.matching import RECENT
+from cython.cimports.rankscope.sim.matching import LONG_WALK, RECENT
 from cython.cimports.rankscope.trace.action import ANY
 
 from rankscope.sim.machine import Route
@@ -36,6 +36,7 @@ class Request(Task):
         self.overhead = 0.0  # what it costs the rank that waits for it
         self.context = 0  # its communicator and, if any, its collective
         self.order = self.peer = self.tag = self.site = self.datatype = 0
+        self.sender = 0  # of a send, as a world rank
         self.is_send = self.is_detached = self.is_eager = False
         self.is_draining = self.has_arrived = False
         self.is_done = self.is_awaited = False
@@ -47,8 +48,10 @@ class Request(Task):
 @cython.inline
 @cython.exceptval(check=False)
 def _fits(one: Request, other: Request) -> cython.bint:
-    return one.context == other.context and (
-        one.tag == other.tag or one.tag == ANY or other.tag == ANY
+    return (
+        one.is_send != other.is_send
+        and one.context == other.context
+        and (one.tag == other.tag or one.tag == ANY or other.tag == ANY)
     )
 
 
@@ -56,45 +59,106 @@ def _order(request: Request) -> int:
     return request.order
 
 
+class Index:
+    """Requests by what they match: dearer than a short queue, but never walked."""
+
+    def __init__(self, requests: list[Request]) -> None:
+        self.queues: dict[tuple[bool, int, int], OrderedDict[Request, None]] = {}
+        for request in sorted(requests, key=_order):
+            self.add(request)
+
+    def keys(self, request: Request) -> tuple[tuple[bool, int, int], ...]:
+        if request.is_send:
+            return (True, request.context, request.tag), (True, request.context, ANY)
+        return ((False, request.context, request.tag),)
+
+    def add(self, request: Request) -> cython.void:
+        for key in self.keys(request):
+            if key not in self.queues:
+                self.queues[key] = OrderedDict()
+            self.queues[key][request] = None
+
+    def remove(self, request: Request) -> cython.void:
+        for key in self.keys(request):
+            del self.queues[key][request]
+            if not self.queues[key]:
+                del self.queues[key]
+
+    def oldest(
+        self, is_send: cython.bint, context: cython.longlong, tag: cython.int
+    ) -> Request | None:
+        return next(iter(self.queues.get((is_send, context, tag), ())), None)
+
+    def search(self, other: Request) -> Request | None:
+        """Return the oldest request from the other side that fits ``other``."""
+        found = self.oldest(not other.is_send, other.context, other.tag)
+        if other.is_send:
+            wildcard = self.oldest(False, other.context, ANY)
+            if found is None or (wildcard is not None and wildcard.order < found.order):
+                return wildcard
+        return found
+
+    def requests(self) -> list[Request]:
+        distinct = {request for queue in self.queues.values() for request in queue}
+        return sorted(distinct, key=_order)
+
+
 @cython.no_gc
 @cython.cclass
 class Channel:
-    """The unmatched sends and receives from one rank to another, oldest first."""
+    """The unmatched sends and receives from one rank to another, oldest first.
+
+    They are in a list or, from when that proves slow until none is left, in an index.
+    """
 
     def __init__(self, sender: cython.int) -> None:
         self.sender = sender
         self.first: Request | None = None
         self.last: Request | None = None
+        self.index: Index | None = None
         self.send_count = self.receive_count = 0
         self.route: Route | None = None
 
     def append(self, request: Request) -> cython.void:
-        if self.last is None:
-            self.first = request
-        else:
-            self.last.next = request
-        self.last = request
         self.send_count += request.is_send
         self.receive_count += not request.is_send
+        if self.index is not None:
+            self.index.add(request)
+        elif self.last is None:
+            self.first = self.last = request
+        else:
+            self.last.next = request
+            self.last = request
 
     def search(self, other: Request, removes: cython.bint) -> Request | None:
         """Return the oldest request from the other side that fits ``other``."""
-        left = self.receive_count if other.is_send else self.send_count
-        if not left:
+        if not (self.receive_count if other.is_send else self.send_count):
             return None
         previous: Request | None = None
-        request = self.first
-        while left and request is not None:
-            if request.is_send != other.is_send:
-                if _fits(request, other):
-                    if removes:
-                        self.remove(request, previous)
-                    return request
-                left -= 1
+        request, passed = self.first, 0
+        while request is not None and not _fits(request, other):
             previous, request = request, request.next
-        return None
+            passed += 1
+        if passed > LONG_WALK:
+            self.index = Index(self.requests())
+            while self.first is not None:
+                previous = self.first
+                self.first, previous.next = previous.next, None
+            self.last = None
+        if self.index is not None:
+            request = self.index.search(other)
+        if removes and request is not None:
+            self.remove(request, previous)
+        return request
 
     def remove(self, request: Request, previous: Request | None) -> cython.void:
+        self.send_count -= request.is_send
+        self.receive_count -= not request.is_send
+        if self.index is not None:
+            self.index.remove(request)
+            if not self.index.queues:
+                self.index = None
+            return
         if previous is None:
             self.first = request.next
         else:
@@ -102,10 +166,10 @@ class Channel:
         if request is self.last:
             self.last = previous
         request.next = None
-        self.send_count -= request.is_send
-        self.receive_count -= not request.is_send
 
     def requests(self) -> list[Request]:
+        if self.index is not None:
+            return self.index.requests()
         requests = []
         request = self.first
         while request is not None:
@@ -125,7 +189,7 @@ class Mailbox:
     def __init__(self) -> None:
         self.channels: dict[object, Channel] = {}
         self.wildcards = Channel(ANY)
-        self.arrivals: OrderedDict[Request, Channel] | None = None
+        self.arrivals: Index | None = None
 
     def channel(self, sender: cython.int) -> Channel:
         place = cython.cast(cython.uint, sender) % RECENT
@@ -142,6 +206,7 @@ class Mailbox:
 
     def post_send(self, send: Request, channel: Channel) -> Request | None:
         """Return the receive that takes a send, or else queue the send."""
+        send.sender = channel.sender
         queue: Channel = channel
         if self.arrivals is not None:
             wildcard = self.wildcards.search(send, False)
@@ -152,25 +217,23 @@ class Mailbox:
         if receive is None:
             channel.append(send)
             if self.arrivals is not None:
-                self.arrivals[send] = channel
+                self.arrivals.add(send)
         return receive
 
     def post_receive(self, receive: Request, sender: cython.int) -> Request | None:
         """Return the send that a receive takes, or else queue the receive."""
-        channel: Channel
         if sender == ANY:
             send = self.oldest_send(receive)
-            if send is None or self.arrivals is None:
+            if send is None:
                 self.wildcards.append(receive)
                 return None
-            channel = self.arrivals[send]
-        else:
-            channel = self.channel(sender)
+            sender = send.sender
+        channel = self.channel(sender)
         send = channel.search(receive, True)
         if send is None:
             channel.append(receive)
         elif self.arrivals is not None:
-            del self.arrivals[send]
+            self.arrivals.remove(send)
         return send
 
     def probe(self, receive: Request, sender: cython.int) -> Request | None:
@@ -180,26 +243,20 @@ class Mailbox:
         return self.channel(sender).search(receive, False)
 
     def oldest_send(self, receive: Request) -> Request | None:
-        send: Request
+        channel: Channel
         if self.arrivals is None:
-            channels = {}
+            queued: list[Request] = []
             for channel in self.channels.values():
-                channels.update(dict.fromkeys(channel.requests(), channel))
-            self.arrivals = OrderedDict()
-            for send in sorted(channels, key=_order):
-                if send.is_send:
-                    self.arrivals[send] = channels[send]
-        for send in self.arrivals:
-            if _fits(send, receive):
-                return send
-        return None
+                queued += channel.requests()
+            self.arrivals = Index([each for each in queued if each.is_send])
+        return self.arrivals.search(receive)
 
     def take_unmatched(self) -> list[Request]:
         """Empty the mailbox, which breaks its cycles of references."""
         requests = self.wildcards.requests()
         channel: Channel
         for channel in self.take_channels().values():
-            if channel.first is not None:
+            if channel.send_count or channel.receive_count:
                 requests += channel.requests()
         self.wildcards, self.arrivals = Channel(ANY), None
         return requests
@@ -207,7 +264,7 @@ class Mailbox:
     def forget_idle_channels(self) -> cython.void:
         channel: Channel
         for sender, channel in self.take_channels().items():
-            if channel.first is not None:
+            if channel.send_count or channel.receive_count:
                 self.channels[sender] = channel
 
     def take_channels(self) -> dict[object, Channel]:
