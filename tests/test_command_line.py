@@ -97,6 +97,15 @@ def test_a_closed_pipe_is_no_error_to_report():
     assert (done.returncode, done.stderr) == (141, b"")
 
 
+def test_a_full_disk_is_reported_once():
+    env = os.environ | {"PYTHONUNBUFFERED": ""}
+    with open("/dev/full", "w") as full:
+        command = [COMMAND, "replay", HALO]
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, env=env)
+    assert done.stderr == b"rankscope: No space left on device\n"
+    assert done.returncode == 1
+
+
 def test_a_file_that_a_users_algorithm_leaves_open_is_flushed(tmp_path):
     (tmp_path / "mine.py").write_text(
         "from rankscope.collectives import algorithm\n"

@@ -127,8 +127,10 @@ def main() -> int:
     @atexit.register  # first, so that it runs last
     def skip_teardown() -> None:
         if status is not None and sys.modules.keys().isdisjoint(_NEED_TEARDOWN):
-            sys.stdout.flush()
-            os._exit(status)
+            try:
+                sys.stdout.flush()  # Only a command that has failed leaves anything.
+            finally:
+                os._exit(status)
 
     gc.set_threshold(50_000)  # Loading modules makes no garbage.
     status = execute(sys.argv[1:])
