@@ -22,7 +22,6 @@ cdef class Request(Task):
     cdef long order
     cdef object cause
     cdef readonly int peer, tag, site
-    cdef int sender
     cdef signed char datatype
     cdef readonly Flag is_send, is_awaited
     cdef Flag is_detached, is_eager, is_draining, has_arrived, is_done, is_spent
@@ -49,6 +48,7 @@ cdef class Channel:
 
     cdef void append(self, Request request) except *
     cdef Request search(self, Request other, bint removes)
+    cdef void move_to_index(self) except *
     cdef void remove(self, Request request, Request previous) except *
     cdef list[Request] requests(self)
 

@@ -36,7 +36,6 @@ class Request(Task):
         self.overhead = 0.0  # what it costs the rank that waits for it
         self.context = 0  # its communicator and, if any, its collective
         self.order = self.peer = self.tag = self.site = self.datatype = 0
-        self.sender = 0  # of a send, as a world rank
         self.is_send = self.is_detached = self.is_eager = False
         self.is_draining = self.has_arrived = False
         self.is_done = self.is_awaited = False
@@ -140,16 +139,19 @@ class Channel:
             previous, request = request, request.next
             passed += 1
         if passed > LONG_WALK:
-            self.index = Index(self.requests())
-            while self.first is not None:
-                previous = self.first
-                self.first, previous.next = previous.next, None
-            self.last = None
+            self.move_to_index()
         if self.index is not None:
             request = self.index.search(other)
         if removes and request is not None:
             self.remove(request, previous)
         return request
+
+    def move_to_index(self) -> cython.void:
+        requests: list[Request] = self.requests()
+        for request in requests:
+            request.next = None
+        self.first = self.last = None
+        self.index = Index(requests)
 
     def remove(self, request: Request, previous: Request | None) -> cython.void:
         self.send_count -= request.is_send
@@ -206,7 +208,6 @@ class Mailbox:
 
     def post_send(self, send: Request, channel: Channel) -> Request | None:
         """Return the receive that takes a send, or else queue the send."""
-        send.sender = channel.sender
         queue: Channel = channel
         if self.arrivals is not None:
             wildcard = self.wildcards.search(send, False)
@@ -227,7 +228,7 @@ class Mailbox:
             if send is None:
                 self.wildcards.append(receive)
                 return None
-            sender = send.sender
+            sender = send.owner.rank.number
         channel = self.channel(sender)
         send = channel.search(receive, True)
         if send is None:
